@@ -40,6 +40,11 @@ def evident_dialect(source: Any) -> str | None:
     if source.name == "__model__" or (source / "__model__").is_file():
         return "paddle"
     files = sorted(source.iterdir()) if source.is_dir() else [source]
-    return next(
-        (_BY_SUFFIX[f.suffix.lower()] for f in files if f.suffix.lower() in _BY_SUFFIX), None
-    )
+    return next(filter(None, map(_dialect_of_file, files)), None)
+
+
+def _dialect_of_file(file: Path) -> str | None:
+    if file.suffix.lower() == ".json" and file.is_file():
+        with file.open("rb") as opened:  # Paddle 3 saves JSON, and Paddle's reader says so.
+            return "paddle" if b'"pir"' in opened.read(256) else None
+    return _BY_SUFFIX.get(file.suffix.lower())

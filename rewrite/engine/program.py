@@ -156,6 +156,11 @@ class Program:
             project.tidy(part.graph)
             if part.startup is not None and part.startup is not unit.startup:
                 project.tidy(part.startup)
+        run.rule = None
+        for each in unit.parts.values() or [unit]:
+            for graph in filter(None, (each.graph, each.startup)):
+                for message in graph.dialect.warnings(graph):
+                    run.warn(message, entry)
         return run.log
 
     def _prepare(self, item: s.Item, run: Run) -> None:

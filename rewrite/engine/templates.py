@@ -66,6 +66,7 @@ class Template:
         self._operands = _Ports(term.operands, lambda item: _operand(item, scope))
         self._rest = [guarded(_as_attrs, rest, compile_value(rest, scope)) for rest in term.rest]
         self._attrs = [(a, _optional(a.value, scope)) for a in term.attrs]
+        self._stated = {attribute.label for attribute in term.attrs}
         self.results = None if term.results is None else Results(term.results, scope)
         self._name = term.name and scope.bind(term.name.text)
 
@@ -84,7 +85,12 @@ class Template:
             operands.pop()
         for index, operand in enumerate(operands):
             if operand is not None and not isinstance(operand, Value):
-                operands[index] = constant(operand, type, index, operands, site, self._term.head)
+                if dialect.has_ports and operand_ports is None:
+                    operand_ports = edit.name_ports(type, "inputs", len(operands))
+                head = self._term.head
+                operands[index] = constant(
+                    operand, type, index, operands, site, head, operand_ports
+                )
         attrs = dict(site.inherited)
         for rest in self._rest:
             attrs.update(rest(env))
@@ -93,7 +99,11 @@ class Template:
             if value is None:
                 attrs.pop(attribute.label, None)
             else:
-                attrs[attribute.label] = attribute_value(dialect, type, attribute, value)
+                label = attribute.label
+                attrs[label] = value = attribute_value(dialect, type, attribute, value)
+                for name, implied in dialect.implied_attributes(type, label, value).items():
+                    if name not in self._stated:
+                        attrs[name] = implied
         if self.results is not None or not take_over:
             block = site.place.block
             results = [edit.fresh(block, r) if isinstance(r, str) else r for r in results]
@@ -108,7 +118,13 @@ class Template:
 
 
 def constant(
-    data: Any, op_type: str | None, index: int, beside: Slots, site: Site, node: s.Node
+    data: Any,
+    op_type: str | None,
+    index: int,
+    beside: Slots,
+    site: Site,
+    node: s.Node,
+    ports: Ports | None = None,
 ) -> Value:
     if holds_unknown(data):
         raise NoValue
@@ -118,7 +134,11 @@ def constant(
     try:
         if not is_array(data) and any(isinstance(x, Op | Value | dict) for x in leaves(data)):
             raise TypeError(f"an operand is a value or numbers, not {kind_of(data)}")
-        contents = site.edit.graph.dialect.literal(data, op_type, index, beside)
+        dialect = site.edit.graph.dialect
+        if op_type is not None and ports is not None:
+            contents = dialect.port_literal(data, op_type, index, beside, ports)
+        else:
+            contents = dialect.literal(data, op_type, index, beside)
     except FAULTS as error:
         raise fault(error, node) from None
     return site.edit.constant(contents, site.place, site.inherited, None if op_type else beside[0])

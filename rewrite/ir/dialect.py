@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 from attrs import frozen
 
 from rewrite.errors import RewriteError
-from rewrite.ir.graph import Graph, Op, Value, Variable
+from rewrite.ir.graph import Graph, Op, Ports, Value, Variable
 from rewrite.ir.types import UNKNOWN_TYPE, TensorType
 
 #: Of a file to write: its bytes, a file to copy, or chunks that can be gone through twice.
@@ -114,6 +114,10 @@ class Dialect(ABC):
         """An attribute value from a rule, spelled as `read` would spell it."""
         return value
 
+    def implied_attributes(self, op_type: str, name: str, value: Any) -> Mapping[str, Any]:
+        """The other attributes that must change too when a rule gives this one a value."""
+        return {}
+
     def is_commutative(self, op: Op) -> bool:
         return False
 
@@ -136,7 +140,14 @@ class Dialect(ABC):
         """Why a new or changed op cannot be written, if it cannot."""
         return None
 
+    def warnings(self, graph: Graph) -> Iterable[str]:
+        """What the user should know of a finished program."""
+        return ()
+
     # Values
+
+    def declare_results(self, op: Op, new: Sequence[Variable]) -> None:  # noqa: B027 - optional
+        """Give types to the variables that a new op is the first to write."""
 
     def type_of(self, value: Value) -> TensorType:
         """Asked once for each variable whose type `read` left open."""
@@ -157,6 +168,12 @@ class Dialect(ABC):
         takes the place of the one value in `beside`.
         """
         return data
+
+    def port_literal(
+        self, data: Any, op_type: str, index: int, beside: Sequence[Any], ports: Ports
+    ) -> Any:
+        """Like `literal`, for an op whose operands lie in ports."""
+        return self.literal(data, op_type, index, beside)
 
     def constant_op(self, contents: Any) -> tuple[str, Mapping[str, Any]] | None:
         """The type and attributes of an op that makes a constant; None if it needs no op."""

@@ -115,14 +115,15 @@ class Edit:
     ) -> Op:
         journal, block, dialect = self.journal, place.block, self.graph.dialect
         if dialect.has_ports:
-            operand_ports = operand_ports or self._name_ports(type, "inputs", len(operands))
-            result_ports = result_ports or self._name_ports(type, "outputs", len(results))
+            operand_ports = operand_ports or self.name_ports(type, "inputs", len(operands))
+            result_ports = result_ports or self.name_ports(type, "outputs", len(results))
         reads = [value and self._reach(value, block) for value in operands]
         op = Op(type, block, reads, [], attrs, operand_ports, result_ports, changed=True)
         journal.link(op, place.successor(reads, self.created))
         journal.undo.append((setattr, op, "alive", False))
         journal.placed[op] = self.created[op] = None
         journal.add_reads(op)
+        unwritten = [value for value in results if value in self._fresh] if self._fresh else []
         for result in results:
             op.results.append(result and self._define(op, result, take_over))
         self._keep_order(op, place)
@@ -131,9 +132,11 @@ class Edit:
             replaced = {**replaced, **self._adopt(op, blocks)}
         if op.blocks or dialect.effects(op) is not None:
             hidden.attach(journal, op, replaced)
+        if unwritten:
+            dialect.declare_results(op, [v.variable for v in unwritten if v and v.producer is op])
         return op
 
-    def _name_ports(self, type: str, side: str, count: int) -> Ports:
+    def name_ports(self, type: str, side: str, count: int) -> Ports:
         """Share values out among the schema's ports: one each, or all that are left to a list."""
         schema, counts = self.graph.dialect.schema(type), []
         for name in getattr(schema, side, None) or ():
@@ -146,9 +149,10 @@ class Edit:
 
     def _define(self, op: Op, value: Value, take_over: bool) -> Value:
         journal = self.journal
-        if value in self._fresh and value.block is op.block:
+        # An op that also reads the new variable overwrites what that holds on entry.
+        if value in self._fresh and value.block is op.block and op not in value.readers:
             del self._fresh[value]
-        elif not take_over:
+        elif not take_over or (value in self._fresh and op in value.readers):
             if self.graph.dialect.single_assignment:
                 raise Refusal(f"{value.name} would be written twice")
             if value.block is not op.block:
@@ -203,7 +207,8 @@ class Edit:
             return
         if blocks_in({"new": value, "old": op.attrs.get(name)}):
             raise Refusal("`set` cannot change a sub-block")
-        attrs = {**op.attrs, name: value}
+        implied = self.graph.dialect.implied_attributes(op.type, name, value)
+        attrs = {**op.attrs, **implied, name: value}
         if value is None:
             del attrs[name]
         self.journal.set(op, "attrs", attrs)

@@ -13,6 +13,7 @@ from attrs import Factory, frozen
 from rewrite.errors import RewriteError
 from rewrite.ir.dialect import Dialect
 from rewrite.ir.graph import Graph
+from rewrite.sandbox import Failure as Failure
 from rewrite.testing.case import Arrays, Body, Case, Node, Shape, Tensor, unread
 from rewrite.testing.data import dtype_of
 
@@ -52,15 +53,6 @@ class Signature:
     operands: Sequence[Port]
     results: Sequence[Port] = (Port(),)
     attrs: Mapping[str, Attr] = Factory(dict)
-
-
-@frozen
-class Failure:
-    """A run that gave no results."""
-
-    message: str
-    #: The program may well be right, but the runtime has no kernel for it.
-    unsupported: bool = False
 
 
 class Invalid(Exception):

@@ -9,6 +9,7 @@ from paddle.base import core
 from paddle.base.proto import framework_pb2 as pb
 
 BATCH, STEPS, FED_IDS = 8, 3, 6
+_INTEGERS = {pb.VarType.INT64: "int64", pb.VarType.INT32: "int32"}
 _CONTROL_FLOW = ("conditional_block", "conditional_block_grad", "while", "while_grad")
 _LOOKUP_GRADS = ("lookup_table_grad", "lookup_table_v2_grad")
 
@@ -80,9 +81,11 @@ def first_parameters(main):
 def batch(main, step):
     feed = {}
     for var in filter(lambda var: var.need_check_feed, desc_of(main).blocks[0].vars):
-        noise, shape = _noise(var.name, step), [BATCH, *_shape(var)[1:]]
-        if var.type.lod_tensor.tensor.data_type == pb.VarType.INT64:
-            feed[var.name] = noise.integers(0, FED_IDS, shape, "int64")
+        noise, shape = _noise(var.name, step), [2 if dim < 0 else dim for dim in _shape(var)]
+        if _shape(var)[0] < 0:
+            shape[0] = BATCH * (3 if var.name.endswith("_x3") else 1)
+        if dtype := _INTEGERS.get(var.type.lod_tensor.tensor.data_type):
+            feed[var.name] = noise.integers(0, FED_IDS, shape, dtype)
         else:
             feed[var.name] = noise.uniform(0, 1, shape).astype("float32")
     return feed
@@ -185,6 +188,10 @@ class Machine:
     def receive(self, name, data):
         assert name in self.declared, f"{name} is sent to a part that does not declare it"
         self._written.add(name)
+        if isinstance(data, tuple):  # Data, and the lengths of its sequences.
+            self.receive(name, data[0])
+            self.scope.var(name).get_tensor().set_recursive_sequence_lengths(data[1])
+            return
         if isinstance(data, np.ndarray):
             self.scope.var(name).get_tensor().set(data, self._place)
             return

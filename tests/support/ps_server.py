@@ -40,6 +40,7 @@ class Server:
     def _pull(self, machine, op, arrays):
         (name,), found = self._names(op.attrs), []
         for ids in map(arrays.get, op.inputs["Ids"]):
+            assert (ids.ndim, ids.dtype) == (2, np.int64), "Paddle's pull takes no other ids"
             if op.attrs["lookup_table_version"] == "lookup_table":
                 ids = ids.squeeze(-1)
             found.append(self.parameters[name][ids] * (ids != op.attrs["padding_idx"])[..., None])
@@ -48,6 +49,7 @@ class Server:
     def _push(self, machine, op, arrays):
         """As in Paddle, gradients are scaled in place by the number of ids, if all agree on it."""
         (name,), slots = self._names(op.attrs), [arrays[name] for name in op.inputs["Ids"]]
+        assert all(ids.dtype == np.int64 for ids in slots), "Paddle's push takes no other ids"
         scale = len(slots[0]) if len(set(map(len, slots))) == 1 else 1
         gradients = [arrays[name] * scale for name in op.outputs["Outputs"]]
         for ids, rows in zip(slots, gradients, strict=True):

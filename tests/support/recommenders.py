@@ -1,5 +1,6 @@
 """Small recommendation programs: recipes, Hypothesis strategies for them, and their builder."""
 
+import math
 import warnings
 
 import paddle
@@ -10,6 +11,8 @@ from paddle import static
 
 ROWS, WIDTH, RATE = 6, 4, 0.5
 WAYS = ("fed", "hashed", "buffered", "bumped", "chained")
+#: Beside one id for each example as [B, 1]: the dims that follow B, for each layout of ids.
+LAYOUTS = {"vector": [], "matrix": [3], "cube": [3, 2], "flattened": [3], "fed flat": [3]}
 
 
 @frozen
@@ -21,6 +24,8 @@ class Table:
     decayed: bool = False
     #: A matmul reads it too.
     tied: bool = False
+    #: Multiplies the learning rate.
+    rate: float = 1.0
 
 
 @frozen
@@ -32,6 +37,9 @@ class Lookup:
     padding: int | None = None
     #: `ignored`: no gradient reaches the rows. `branch`: it is looked up inside a `cond`.
     use: str = "plain"
+    #: A key of `LAYOUTS`. `flattened` ids are reshaped to [3B, 1], and `fed flat` ones come so.
+    layout: str | None = None
+    dtype: str = "int64"
 
 
 @frozen
@@ -45,6 +53,8 @@ class Stage:
     skips: bool = False
     #: It also runs a layer whose weights all such stages share.
     shares_layer: bool = False
+    #: Multiplies the learning rate of the layer's weights.
+    rate: float = 1.0
 
 
 @frozen
@@ -87,11 +97,14 @@ def look_up(slot, table=Table("emb"), padding=None, **options):
         table.name,
         trainable=table.trained,
         need_clip=table.clipped,
+        learning_rate=table.rate,
         regularizer=paddle.regularizer.L2Decay(0.2) if table.decayed else None,
     )
     options |= {"padding_idx": padding, "param_attr": attr}
     if table.version == 1:
         return static.nn.sparse_embedding(slot, [ROWS, WIDTH], **options)
+    if slot.dtype == paddle.int32:
+        return paddle.nn.Embedding(ROWS, WIDTH, padding, True, attr)(slot).reshape([-1, WIDTH])
     return static.nn.embedding(slot, [ROWS, WIDTH], True, **options).reshape([-1, WIDTH])
 
 
@@ -122,7 +135,8 @@ def _add_ops(model):
     for number, stage in enumerate(model.stages):
         with static.device_guard(stage.device):
             features = builder.features(stage, number) + hidden
-            hidden = [layer(*features, weight_attr=paddle.ParamAttr(regularizer=decay))]
+            weights = paddle.ParamAttr(regularizer=decay, learning_rate=stage.rate)
+            hidden = [layer(*features, weight_attr=weights)]
             if stage.shares_layer:
                 hidden = [layer(*hidden, weight_attr="shared.w", bias_attr=False)]
             skipped += hidden * stage.skips
@@ -139,7 +153,10 @@ class _Builder:
         if stage.dense_feature or not (stage.lookups or number):
             self._features.append(floats(f"dense{number}"))
         for lookup in stage.lookups:
-            rows = self._rows(lookup, self._ids(lookup.ids))
+            slot = self._laid_out(lookup) if lookup.layout else self._ids(lookup.ids)
+            if lookup.table.version == 2 and lookup.dtype != "int64":
+                slot = paddle.cast(slot, lookup.dtype)
+            rows = self._rows(lookup, slot)
             self._features.append(rows)
         for table in dict.fromkeys(each.table for each in stage.lookups if each.table.tied):
             weights = static.default_main_program().global_block().var(table.name)
@@ -165,9 +182,20 @@ class _Builder:
             return chosen
         return slot
 
+    def _laid_out(self, lookup):
+        self._slots += 1
+        if lookup.layout == "fed flat":
+            return ids(f"{self._slots}_x3")
+        dims = LAYOUTS[lookup.layout] + [1] * (lookup.table.version == 1)
+        slot = static.data(str(self._slots), [-1, *dims], "int64")
+        return slot.reshape([-1, 1]) if lookup.layout == "flattened" else slot
+
     def _rows(self, lookup, slot):
         def rows():
-            return look_up(slot, lookup.table, lookup.padding)
+            found = look_up(slot, lookup.table, lookup.padding)
+            if lookup.layout is None:
+                return found
+            return found.reshape([-1, math.prod(LAYOUTS[lookup.layout]), WIDTH]).mean(1)
 
         if lookup.use == "branch":
             outer, gate = rows(), paddle.sum(slot) % 2 == 0
@@ -193,7 +221,12 @@ def tables(draw, name):
     tied, decayed = (table.version == 2 and draw(_rarely()) for _ in range(2))
     # A table of version 1 has no memory of its own, so it cannot be left untrained.
     trained = table.trained or table.version == 1
-    return evolve(table, trained=trained, clipped=draw(_rarely()), decayed=decayed, tied=tied)
+    table = evolve(table, trained=trained, clipped=draw(_rarely()), rate=draw(_rates()))
+    return evolve(table, decayed=decayed, tied=tied)
+
+
+def _rates():
+    return st.sampled_from([1.0, 1.0, 1.0, 0.25, 0.0])
 
 
 @st.composite
@@ -203,7 +236,10 @@ def _lookup(draw, pool, ways, branches):
     # In Paddle a sparse gradient cannot leave a branch, so only a plain table's may be made there.
     uses += ["branch"] * (branches and not (table.clipped or table.decayed or table.tied))
     how, padding, use = (draw(st.sampled_from(x)) for x in (ways, [None, 0, 3], uses))
-    return Lookup(table, how, padding, use)
+    if ways != WAYS:
+        return Lookup(table, how, padding, use)
+    layout = draw(st.sampled_from([None] * 4 + [*LAYOUTS]))
+    return Lookup(table, how, padding, use, layout, "int32" if draw(_rarely()) else "int64")
 
 
 def lookups(pool, ways=WAYS, branches=True, min_size=0):
@@ -225,7 +261,7 @@ def recommenders(branches=True):
     stage = _pools("emb").flatmap(
         lambda pool: st.builds(Stage, lookups(pool, WAYS, branches, 2), st.none(), st.booleans())
     )
-    return _models(st.tuples(stage))
+    return _models(st.tuples(st.builds(evolve, stage, rate=_rates())))
 
 
 @st.composite

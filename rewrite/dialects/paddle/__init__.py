@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rewrite.dialects.paddle import attributes, effects, variables, weights, wire
+from rewrite.dialects import evident_dialect
+from rewrite.dialects.paddle import attributes, effects, inference, variables, weights
+from rewrite.dialects.paddle.objections import objection
 from rewrite.dialects.paddle.ops import LISTENER, declaration, table
 from rewrite.dialects.paddle.reader import Envelope, read_program
-from rewrite.dialects.paddle.writer import encode_attributes, write_program
+from rewrite.dialects.paddle.writer import write_program
 from rewrite.errors import RewriteError
 from rewrite.files import read_bytes
 from rewrite.ir.dialect import Contents, Dialect, Effects, Schema
-from rewrite.ir.graph import Block, Graph, Op, Value, Variable
+from rewrite.ir.graph import Graph, Op, Ports, Value, Variable
 from rewrite.ir.types import TensorType
+from rewrite.lang.functions import reads_graph
 
 _COMMUTATIVE = frozenset(
     "elementwise_add elementwise_mul elementwise_max elementwise_min equal not_equal "
     "logical_and logical_or logical_xor".split()
 )
+_HAVE_STR_VALUE = frozenset({"fill_constant", "fill_constant_batch_size_like"})
 #: What a live Program holds in Python only.
 _LIVE_SETTINGS = ("random_seed", "lr_scheduler")
 
@@ -37,6 +41,12 @@ class Paddle(Dialect):
         self._envelope = Envelope()
         #: The variables that lie inside each result of a `coalesce_tensor`.
         self._members: dict[Variable, list[Variable]] = {}
+        #: By name, the new variables whose type is a guess, and why.
+        self._guesses: dict[str, str] = {}
+        self._functions: dict[str, Callable[..., Any]] = {
+            "draws_random": reads_graph(lambda op: effects.draws_random(op)),
+            "has_lr_scheduler": lambda: getattr(source, "lr_scheduler", None) is not None,
+        }
 
     @classmethod
     def read(cls, source: Any, options: Mapping[str, Any]) -> Graph:
@@ -74,9 +84,7 @@ class Paddle(Dialect):
         models = [f for n in ("__model__", "*.pdmodel") for f in folder.glob(n)]
         models = models or [f for f in folder.glob("model") if f.is_file()]
         # Paddle 3's, so that reading it can say what it is.
-        models = models or [
-            f for f in folder.glob("*.json") if f.with_suffix(".pdiparams").is_file()
-        ]
+        models = models or [f for f in folder.glob("*.json") if evident_dialect(f)]
         if len(models) == 1 and models[0].name != "startup.pdmodel":
             return models[0], None
         return super().programs_in(folder)
@@ -94,6 +102,9 @@ class Paddle(Dialect):
         if hasattr(value, "tolist"):
             value = tuple(value.reshape(-1).tolist()) if value.ndim else value.item()
         return attributes.spell(name, value)
+
+    def implied_attributes(self, op_type: str, name: str, value: Any) -> Mapping[str, Any]:
+        return attributes.twin_of(name, value) if op_type in _HAVE_STR_VALUE else {}
 
     def is_commutative(self, op: Op) -> bool:
         # With an axis, only the second operand is the one that is aligned.
@@ -132,22 +143,23 @@ class Paddle(Dialect):
         return [v for name, part in ports.items() if name not in minor for v in op.results[part]]
 
     def objection(self, op: Op) -> str | None:
-        was = [] if op.native is None else wire.Op.FromString(op.native).attrs
-        plain = {name: value for name, value in op.attrs.items() if not _holds_blocks(value)}
-        try:
-            encode_attributes(op, plain, was)
-        except (TypeError, ValueError) as error:
-            return f"{op.type}: {error}"
-        schema = self.schema(op.type)
-        for ports in (op.operand_ports, op.result_ports) if op.native is None else ():
-            for name, part in (ports or {}).items():
-                if (
-                    part.stop - part.start > 1
-                    and schema.inputs is not None
-                    and name not in schema.lists
-                ):
-                    return f"the port {name} of {op.type} holds one variable"
-        return None
+        return objection(op, self._envelope.versions)
+
+    def declare_results(self, op: Op, new: Sequence[Variable]) -> None:
+        for variable in new:  # A firing that was taken back may have had the name.
+            self._guesses.pop(variable.name, None)
+        guesses = inference.declare_results(op, new)
+        self._guesses.update((variable.name, why) for variable, why in guesses.items())
+
+    def warnings(self, graph: Graph) -> Iterator[str]:
+        for op in graph if self._guesses else ():
+            for value in op.results:
+                if value and value.readers and value.name in self._guesses:
+                    yield (
+                        f"the type that {op.type} gives {value.name} cannot be worked out "
+                        f"({self._guesses[value.name]}), so it is declared with no dims; "
+                        "state it with `fresh NAME like TYPE`"
+                    )
 
     def type_of(self, value: Value) -> TensorType:
         return variables.type_of(value)
@@ -163,7 +175,15 @@ class Paddle(Dialect):
     def literal(self, data: Any, op_type: str | None, index: int, beside: Sequence[Any]) -> Any:
         from rewrite.dialects.paddle import constants
 
-        return constants.literal(data, beside)
+        return constants.converted(data, beside[0].type.dtype)
+
+    def port_literal(
+        self, data: Any, op_type: str, index: int, beside: Sequence[Any], ports: Ports
+    ) -> Any:
+        from rewrite.dialects.paddle import constants
+
+        port = next(name for name, part in ports.items() if part.start <= index < part.stop)
+        return constants.operand(data, op_type, port, {n: beside[p] for n, p in ports.items()})
 
     def constant_op(self, contents: Any) -> tuple[str, Mapping[str, Any]]:
         from rewrite.dialects.paddle import constants
@@ -173,6 +193,5 @@ class Paddle(Dialect):
     def value_fields(self) -> Mapping[str, Callable[[Value], Any]]:
         return variables.FIELDS
 
-
-def _holds_blocks(value: Any) -> bool:
-    return isinstance(value[0] if isinstance(value, tuple) and value else value, Block)
+    def functions(self) -> Mapping[str, Callable[..., Any]]:
+        return self._functions

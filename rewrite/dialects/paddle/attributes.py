@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -72,6 +73,16 @@ def decode(raw: bytes) -> tuple[str, Any]:
 def spell(name: str, value: Any) -> Any:
     """A dtype is `f32` in a rule and 5 in a file."""
     return wire.DTYPES.get(value, value) if name in _DTYPE_NAMES and type(value) is int else value
+
+
+def twin_of(name: str, value: Any) -> dict[str, Any]:
+    """`fill_constant` has its number twice. `str_value` wins, and `value` has only 32 bits."""
+    if name == "value" and type(value) in (int, float, bool):
+        return {"str_value": "" if abs(value) <= 1 << 24 and value % 1 == 0 else str(value)}
+    if name == "str_value" and type(value) is str:
+        with suppress(ValueError):
+            return {"value": float(value)}
+    return {}
 
 
 def kind_of(raw: bytes) -> str | None:

@@ -9,15 +9,21 @@ from rewrite.dialects.paddle.ops import declaration, table
 from rewrite.ir.dialect import Effects
 from rewrite.ir.graph import Op, Variable
 
+#: Beside the ops that have a seed or a `use_random`, these are all that draw random numbers.
 _RANDOM = frozenset(
-    "bernoulli binomial class_center_sample dirichlet exponential gumbel_softmax "
-    "multinomial poisson randint randperm rrelu shuffle_batch top_p_sampling".split()
+    "bernoulli bernoulli_p binomial dirichlet exponential graph_khop_sampler "
+    "graph_sample_neighbors gumbel_softmax memory_efficient_attention mine_hard_examples "
+    "multinomial poisson retinanet_target_assign rrelu shuffle_batch weighted_sample_neighbors "
+    "flash_attn flash_attn_unpadded fused_bias_dropout_residual_layer_norm".split()
 )
+#: Their seed does not make two copies draw alike: it is state, or only a start.
+_NEVER_REPEAT = frozenset({"cudnn_lstm", "rnn", "shuffle_batch"})
 _OUTSIDE = frozenset(
-    "assert create_double_buffer_reader create_py_reader delete_var dequeue enqueue "
-    "fetch_barrier listen_and_serv load load_combine print pull_box_sparse pull_sparse "
-    "pull_sparse_v2 push_box_sparse push_dense push_sparse push_sparse_v2 py_func "
-    "queue_generator read read_file run_program save save_combine send_and_recv".split()
+    "alloc_float_status check_memory_continue check_numerics clear_float_status "
+    "create_double_buffer_reader create_py_reader dequeue fetch_barrier get_float_status load "
+    "load_combine print pull_box_extended_sparse pull_box_sparse pull_sparse pull_sparse_v2 "
+    "push_box_extended_sparse push_box_sparse push_sparse push_sparse_v2 py_func read read_file "
+    "run_program save save_combine send_and_recv".split()
 )
 _SETS_UP = frozenset({"c_comm_init", "c_comm_init_all", "c_gen_nccl_id"})
 #: They change a part of their result and keep the rest, or read it to send it.
@@ -80,9 +86,27 @@ def finder(op_type: str) -> _Finder | None:
         return lambda op: Effects(reads=_results(op))
     if op_type in _OUTSIDE or op_type not in table():
         return lambda op: Effects(writes=["the outside"])
-    attrs = declaration(op_type).schema.attrs or ()
-    if "ring_id" in attrs:
+    schema = declaration(op_type).schema
+    if "ring_id" in (schema.attrs or ()):
         return _ring
-    if op_type in _RANDOM or "seed" in attrs:
+    if is_random(op_type):
         return lambda op: Effects(writes=["random state"])
+    if schema.outputs == () and op_type not in NEEDED:  # Then it is there for an effect.
+        return lambda op: Effects(writes=["the outside"])
     return None
+
+
+@cache
+def is_random(op_type: str) -> bool:
+    attrs = declaration(op_type).schema.attrs or ()
+    return op_type in _RANDOM or "seed" in attrs or "use_random" in attrs
+
+
+def draws_random(op: Op) -> bool:
+    """Whether two copies of the op, in two processes, would give different results."""
+    if not isinstance(op, Op):
+        raise TypeError("`draws_random` takes an op")
+    if not is_random(op.type) or op.attr("is_test") or op.attr("use_random") is False:
+        return False
+    seeded = op.attr("seed") and op.attr("fix_seed") is not False
+    return not seeded or op.type in _NEVER_REPEAT

@@ -20,6 +20,7 @@ INSIDE = "inside"
 #: The ports that only list what the op's sub-block reads and writes. The writer fills them in.
 DERIVED_PORTS = {"while": ("X", "Out"), "conditional_block": ("Input", "Out")}
 
+_MARKS = "*~?"
 _INT, _STRING, _STRINGS, _BOOL = map(KINDS.index, ("int", "string", "strings", "bool"))
 _ON_EVERY_OP = {
     "op_role": [_INT, 0],
@@ -40,6 +41,7 @@ _MORE_OPS = {
             "endpoint": [_STRING, None],
             "other_endpoints": [_STRINGS, None],
         },
+        0,
     ],
 }
 _MORE_ATTRS: dict[str, dict[str, list[Any]]] = {
@@ -53,7 +55,13 @@ class Declaration:
     schema: Schema
     kinds: Mapping[str, str]
     defaults: Mapping[str, Any]
-    by_products: frozenset[str] = frozenset()
+    by_products: frozenset[str]
+    optional_inputs: frozenset[str]
+    optional_outputs: frozenset[str]
+    #: Attributes that Paddle keeps apart from the op's definition, such as `use_mkldnn`.
+    extra: frozenset[str]
+    #: The newest version of the op that the table describes.
+    version: int
 
 
 @cache
@@ -65,23 +73,32 @@ def table() -> dict[str, Any]:
 def declaration(op_type: str) -> Declaration:
     """A gradient op declares nothing, but has its forward op's attributes and list ports."""
     own = table().get(op_type)
-    entry: Any = own or table().get(op_type.removesuffix("_grad")) or ([], [], {})
-    inputs, outputs, attrs = entry
+    entry: Any = own or table().get(op_type.removesuffix("_grad")) or ([], [], {}, 0)
+    inputs, outputs, attrs, version = entry
     attrs = attrs | _ON_EVERY_OP | _MORE_ATTRS.get(op_type, {})
-    lists = {port.rstrip("*~") for port in (*inputs, *outputs) if "*" in port}
-    minor = {name for name, (kind, _) in attrs.items() if kind is None or name in _ON_EVERY_OP}
+    lists = _marked([*inputs, *outputs], "*")
+    extra = frozenset(name for name, described in attrs.items() if len(described) > 2)
+    minor = extra | _ON_EVERY_OP.keys()
     schema = Schema(lists=lists | {f"{port}@GRAD" for port in lists}, minor=minor)
     if own:
         derived = DERIVED_PORTS.get(op_type, ())
-        names = [[port.rstrip("*~") for port in side] for side in (inputs, outputs)]
+        names = [[port.rstrip(_MARKS) for port in side] for side in (inputs, outputs)]
         ins, outs = (tuple(name for name in side if name not in derived) for side in names)
         schema = Schema(ins, outs, attrs.keys(), lists, minor=minor)
     return Declaration(
         schema,
-        {name: KINDS[kind] for name, (kind, _) in attrs.items() if kind is not None},
-        {name: _default(name, value) for name, (_, value) in attrs.items() if value is not None},
-        frozenset(port.rstrip("*~") for port in outputs if own and "~" in port),
+        {name: KINDS[kind] for name, (kind, *_) in attrs.items()},
+        {name: _default(name, held) for name, (_, held, *_) in attrs.items() if held is not None},
+        _marked(outputs if own else [], "~"),
+        _marked(inputs, "?"),
+        _marked(outputs, "?"),
+        extra,
+        version,
     )
+
+
+def _marked(ports: list[str], mark: str) -> frozenset[str]:
+    return frozenset(port.rstrip(_MARKS) for port in ports if mark in port)
 
 
 def _default(name: str, value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import Factory, define
 from google.protobuf.message import DecodeError
 
-from rewrite.dialects.paddle import wire
+from rewrite.dialects.paddle import versions, wire
 from rewrite.dialects.paddle.attributes import BlockIndexes, VariableNames, decode
 from rewrite.dialects.paddle.ops import DERIVED_PORTS, INSIDE, LISTENER, declaration
 from rewrite.dialects.paddle.variables import Declared
@@ -33,6 +33,8 @@ class Envelope:
     #: The variables that no op used, which therefore no rewrite can have left over.
     idle: set[str] = Factory(set)
     reads_attribute_variables: bool = False
+    #: The version of each op type that the file states.
+    versions: dict[str, int] = Factory(dict)
 
 
 def read_program(data: bytes, name: str, graph: Graph, envelope: Envelope) -> None:
@@ -40,6 +42,7 @@ def read_program(data: bytes, name: str, graph: Graph, envelope: Envelope) -> No
         envelope.message = wire.Program.FromString(data)
         if not envelope.message.blocks:
             raise ValueError("it has no block")
+        envelope.versions = {op.type: op.version.number for op in envelope.message.versions.ops}
         _Reader(graph, envelope).read()
     except (DecodeError, ValueError) as error:
         raise _not_a_program(data, name, error) from None
@@ -47,9 +50,11 @@ def read_program(data: bytes, name: str, graph: Graph, envelope: Envelope) -> No
 
 def _not_a_program(data: bytes, name: str, error: Exception) -> RewriteError:
     if data.removeprefix(b"\xef\xbb\xbf").lstrip(b" \r\n\t")[:2] in (b'{"', b"{\n", b"{\r", b"{ "):
-        hint = "export it with FLAGS_enable_pir_api=0 set, or with Paddle 2.6, to get a .pdmodel"
+        if b'"pir"' not in data[:256]:
+            return RewriteError(f"{name} is JSON, not a Paddle program")
         return RewriteError(
-            f"{name} is JSON, as Paddle 3 saves programs, not a ProgramDesc", hint=hint
+            f"{name} is a Paddle 3 program, and only those of Paddle 2.x can be read",
+            hint="build and save the model with Paddle 2.6, which writes a .pdmodel",
         )
     if data[:4] == bytes(4) or data[:1] == b"\x80":
         hint = "give the .pdmodel or __model__ file that lies beside it"
@@ -130,6 +135,8 @@ class _Reader:
         op_type, attrs = message.type, dict(map(decode, message.attrs))
         if not op_type or type(op_type) is not str:
             raise ValueError("an op has no type")
+        if versions.has_typed_lists(op_type, self._envelope.versions):
+            attrs = versions.upgraded(attrs)
         operands, operand_ports = self._side(builder.block, op_type, 0, message.inputs)
         results, result_ports = self._side(builder.block, op_type, 1, message.outputs)
         blocks: tuple[Block, ...] = ()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from attrs import frozen
 from google.protobuf.message import DecodeError
 
 from rewrite.dialects.paddle import wire
@@ -14,7 +15,18 @@ from rewrite.ir.types import UNKNOWN_TYPE, TensorType
 
 _DENSE, _RAW = 7, 17
 _KINDS = {_DENSE: "tensor", 8: "selected_rows", 9: "feed", 10: "fetch", 11: "scopes"}
-_KINDS |= {13: "tensor_array", 15: "reader", _RAW: "raw"}
+_KINDS |= {12: "rank_table", 13: "tensor_array", 15: "reader", _RAW: "raw"}
+_KIND_CODES = {name: code for code, name in _KINDS.items()}
+
+
+@frozen
+class VarType:
+    """All that a declaration says of a variable's contents."""
+
+    dtype: str | None = None
+    shape: tuple[int | None, ...] | None = None
+    kind: str = "tensor"
+    lod_level: int = 0
 
 
 class Declared(NamedTuple):
@@ -29,7 +41,9 @@ def _message(variable: Variable) -> Any:
     """A fresh variable has the type of the one that it is like, and none of its flags."""
     if variable.native is not None:
         return wire.Variable.FromString(variable.native.raw)
-    return wire.Variable(type=_message(variable.like).type) if variable.like else wire.Variable()
+    if variable.like is not None:
+        return wire.Variable(type=_message(variable.like).type)
+    return wire.Variable(type=wire.Type.FromString(encode_type(var_type(variable))))
 
 
 def _tensor(kind: Any) -> Any:
@@ -38,38 +52,59 @@ def _tensor(kind: Any) -> Any:
     return next((getattr(kind, f).tensor for f in ("dense", "array") if kind.HasField(f)), None)
 
 
+def var_type(variable: Variable) -> VarType:
+    if variable.native is not None:
+        return decode_type(wire.TypeOfVariable.FromString(variable.native.raw).type)
+    if variable.like is not None:
+        return var_type(variable.like)
+    stated = variable.type or UNKNOWN_TYPE
+    if stated.dtype == "token":
+        return VarType("token", kind="raw" if variable.persistable else "tensor")
+    dims = tuple(dim if isinstance(dim, int) else None for dim in stated.shape or ())
+    return VarType(stated.dtype, None if stated.shape is None else dims)
+
+
 def type_of(value: Value) -> TensorType:
-    if value.variable.native is None:
-        return _guessed_type(value)
-    return _declared_type(wire.TypeOfVariable.FromString(value.variable.native.raw).type)
+    return _tensor_type(var_type(value.variable))
+
+
+@lru_cache(maxsize=1 << 12)
+def _tensor_type(type: VarType) -> TensorType:
+    return TensorType(type.dtype, type.shape)
 
 
 @lru_cache(maxsize=1 << 12)  # A program has many variables and few types.
-def _declared_type(raw: bytes) -> TensorType:
+def decode_type(raw: bytes) -> VarType:
     try:
-        tensor = _tensor(wire.Type.FromString(raw))
+        message = wire.Type.FromString(raw)
     except DecodeError:
-        return UNKNOWN_TYPE
+        return VarType()
+    kind, tensor = _KINDS.get(message.kind or _DENSE, "other"), _tensor(message)
     if tensor is None:
-        return UNKNOWN_TYPE
-    return TensorType(
-        wire.DTYPES.get(tensor.dtype), tuple(d if d >= 0 else None for d in tensor.dims)
-    )
+        return VarType(kind=kind)
+    dims = tuple(dim if dim >= 0 else None for dim in tensor.dims)
+    levels = message.dense.levels or message.array.levels
+    return VarType(wire.DTYPES.get(tensor.dtype), dims, kind, levels)
 
 
-def _guessed_type(value: Value) -> TensorType:
-    """For a result that a rule gave no type. Paddle works out the true one when the op runs."""
-    op = value.producer
-    while op is not None and not op.blocks:
-        stated = op.attrs.get("out_dtype") or op.attrs.get("dtype")
-        if isinstance(stated, str):
-            makes_constant = op.type in ("fill_constant", "assign_value") and not op.operands
-            return TensorType(stated, op.attrs.get("shape") if makes_constant else None)
-        source = next(filter(None, op.operands), None)
-        if source is not None and (source.variable.type or source.variable.native):
-            return TensorType(source.type.dtype)
-        op = source.producer if source else None
-    return UNKNOWN_TYPE
+@lru_cache(maxsize=1 << 12)
+def encode_type(type: VarType) -> bytes:
+    message = wire.Type(kind=_KIND_CODES.get(type.kind, _DENSE))
+    holder = {"tensor": message.dense, "tensor_array": message.array}.get(type.kind)
+    if type.dtype != "token" and (holder is not None or type.kind == "selected_rows"):
+        tensor = message.rows if holder is None else holder.tensor
+        tensor.dtype = wire.DTYPE_CODES.get(type.dtype or "f32", wire.DTYPE_CODES["f32"])
+        tensor.dims.extend(-1 if dim is None else dim for dim in type.shape or ())
+        if holder is not None and type.lod_level:
+            holder.levels = type.lod_level
+    return message.SerializeToString()  # type: ignore[no-any-return]
+
+
+def declare(variable: Variable, type: VarType) -> None:
+    """Fix the type of a new variable."""
+    raw = wire.TypeOfVariable(type=encode_type(type)).SerializeToString()
+    # With no name in it, `encode` writes the declaration anew.
+    variable.native, variable.type = Declared(raw, "", False), _tensor_type(type)
 
 
 def encode(variable: Variable) -> bytes:
@@ -82,20 +117,12 @@ def encode(variable: Variable) -> bytes:
     message.name, message.persistable = variable.name, variable.persistable
     if variable.is_input:
         message.is_data = True
-    if not message.type.HasField("kind"):
-        last = variable.scope.last.get(variable)
-        type = variable.type or (last.type if last else UNKNOWN_TYPE)
-        message.type.kind = _RAW if type.dtype == "token" and variable.persistable else _DENSE
-        if type.dtype != "token":
-            tensor = message.type.dense.tensor
-            tensor.dtype = wire.DTYPE_CODES.get(type.dtype or "f32", wire.DTYPE_CODES["f32"])
-            tensor.dims.extend(d if isinstance(d, int) else -1 for d in type.shape or ())
     return message.SerializeToString()  # type: ignore[no-any-return]
 
 
 FIELDS: dict[str, Callable[[Value], Any]] = {
-    "kind": lambda value: _KINDS.get(_message(value.variable).type.kind or _DENSE, "other"),
-    "lod_level": lambda value: _message(value.variable).type.dense.levels,
+    "kind": lambda value: var_type(value.variable).kind,
+    "lod_level": lambda value: var_type(value.variable).lod_level,
     "is_parameter": lambda value: _message(value.variable).is_parameter,
     "stop_gradient": lambda value: _message(value.variable).stop_gradient,
 }

@@ -12,7 +12,10 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _MESSAGES = {
-    "Program": "1 Block* blocks",
+    "Program": "1 Block* blocks, 4 bytes version, 5 Versions versions",
+    "Versions": "1 VersionOfOp* ops",
+    "VersionOfOp": "1 string type, 2 Version version",
+    "Version": "1 int32 number",
     "Block": "1 int32 index, 2 int32 parent, 3 bytes* variables, 4 bytes* ops, 5 int32 forward",
     "Op": "1 Port* inputs, 2 Port* outputs, 3 string type, 4 bytes* attrs",
     "Port": "1 string name, 2 string* variables",

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from rewrite.dialects.paddle import attributes, variables, wire
+from rewrite.dialects.paddle import attributes, variables, versions, wire
 from rewrite.dialects.paddle.attributes import BlockIndexes
 from rewrite.dialects.paddle.ops import DERIVED_PORTS, INSIDE, LISTENER, declaration
 from rewrite.dialects.paddle.reader import Envelope
@@ -25,8 +25,6 @@ def encode_attributes(op: Op, attrs: dict[str, Any], was: Iterable[bytes]) -> li
         raw = old.get(name)
         if raw is None or attributes.decode(raw)[1] != value:
             kind = kinds.get(name) or (raw and attributes.kind_of(raw))
-            if value == () and not kind and name in declaration(op.type).defaults:
-                continue  # Nothing says what it is a list of, so Paddle's own default must serve.
             raw = attributes.encode(name, value, kind or None)
         encoded[name] = raw
     return list(encoded.values())
@@ -39,7 +37,7 @@ def _default_attributes(op_type: str) -> dict[str, bytes]:
     return {
         name: attributes.encode(name, value, declared.kinds[name])
         for name, value in declared.defaults.items()
-        if declared.kinds.get(name) not in (None, "blocks")
+        if name not in declared.extra and declared.kinds[name] != "blocks"
     }
 
 
@@ -130,6 +128,11 @@ class _Writer:
             names |= _names_by_port(values, layout)
             if derived and (self._graph.changed or op.native is None):
                 names[derived[side]] = _captured(op, side, names.get(derived[side], []))
+            elif side == 0 and op.blocks and op.type.endswith("_grad"):
+                listed = {name for held in names.values() for name in held}
+                if added := [name for name in _newly_captured(op) if name not in listed]:
+                    # The executor frees what no port lists, and the op does not look at this one.
+                    names["Out"] = [*names.get("Out", ()), *added]
             del ports[:]
             for name, held in names.items():
                 ports.add(name=name, variables=held)
@@ -138,6 +141,8 @@ class _Writer:
             attrs.pop(INSIDE, None)
             attrs |= self._routes(op)
         encoded = encode_attributes(op, attrs, list(message.attrs))
+        if versions.has_typed_lists(op.type, self._envelope.versions):
+            encoded = versions.downgraded(encoded, op.attr("dtype"))
         del message.attrs[:]
         message.attrs.extend(encoded)
         return message.SerializeToString()  # type: ignore[no-any-return]
@@ -178,6 +183,12 @@ def _captured(op: Op, side: int, listed: list[str]) -> list[str]:
         if op.type == "while" and not op.block.graph.by_type.get("while_grad"):
             used = {name: used[name] for name in needed}
     return list(dict.fromkeys([name for name in listed if name in used] + needed))
+
+
+def _newly_captured(op: Op) -> list[str]:
+    changed = [inner for inner in op.walk() if inner.changed and inner is not op]
+    read = {value.variable for inner in changed for value in inner.operands if value}
+    return [value.name for value in op.hidden_reads if value.variable in read]
 
 
 def _reads(block: Block, variable: Variable) -> bool:

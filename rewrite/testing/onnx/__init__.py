@@ -17,13 +17,13 @@ from rewrite.ir.dialect import Dialect
 from rewrite.ir.graph import Graph
 from rewrite.ir.sameness import key_of
 from rewrite.ir.types import TensorType
+from rewrite.sandbox import Sandbox, sandbox
 from rewrite.testing.case import Arrays, Body, Node, Shape, Tensor
 from rewrite.testing.choices import Dice
 from rewrite.testing.data import out_of_range
 from rewrite.testing.harness import Failure, Harness, Invalid, Signature
 from rewrite.testing.onnx import control, layers, layout
 from rewrite.testing.onnx.signatures import DTYPES, signature
-from rewrite.testing.sandbox import Sandbox, sandbox
 from rewrite.testing.site import node as plain_node
 
 #: One that has all its kernels, and the last before each wave of attributes became operands.

@@ -9,8 +9,8 @@ from onnx import AttributeProto
 
 from rewrite.dialects.onnx import schemas
 from rewrite.dialects.onnx.dtypes import dtype_spelled
+from rewrite.sandbox import sandbox
 from rewrite.testing.harness import Attr, Port, Signature
-from rewrite.testing.sandbox import sandbox
 
 #: Those that onnxruntime can be fed with. f32 has kernels for every op, so it is the commonest.
 DTYPES = (

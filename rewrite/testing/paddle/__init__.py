@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
 import numpy as np
@@ -11,11 +11,11 @@ from rewrite.dialects.paddle import Paddle, effects
 from rewrite.dialects.paddle.ops import declaration, table
 from rewrite.ir.dialect import Effects
 from rewrite.ir.graph import Graph, Op
+from rewrite.sandbox import Sandbox, sandbox
 from rewrite.testing.case import Arrays, Node, Tensor, unread
 from rewrite.testing.data import out_of_range
 from rewrite.testing.harness import Attr, Failure, Harness, Invalid, Port, Signature
 from rewrite.testing.paddle.recipes import DTYPES, RECIPES, WHOLE_PORTS
-from rewrite.testing.sandbox import Sandbox, sandbox
 
 _KINDS = {"bool": "bool", "float": "float", "double": "float", "int": "int", "long": "int"}
 #: These say how or where an op runs, not what it computes.
@@ -45,7 +45,11 @@ class PaddleHarness(Harness):
     @classmethod
     def outside(cls, op_type: str) -> bool:
         known = op_type.removesuffix("_grad") in RECIPES
-        attrs = "" if known else " ".join(declaration(op_type).kinds)
+        attrs = (
+            ""
+            if known
+            else " ".join(declaration(op_type).kinds.keys() - declaration(op_type).extra)
+        )
         if op_type in _NEVER_RUN or any(word in attrs for word in _ADDRESSES):
             return True
         if op_type not in table() or effects.finder(op_type) is None:
@@ -93,10 +97,10 @@ class PaddleHarness(Harness):
 
 @cache
 def _signature(op_type: str) -> Signature:
-    declared, optional = declaration(op_type), _runtime().call("optional_ports", op_type)
+    declared = declaration(op_type)
     schema, needed = declared.schema, {"X", *declared.by_products}
 
-    def port(name: str, spare: Sequence[str]) -> Port:
+    def port(name: str, spare: Collection[str]) -> Port:
         dtypes = WHOLE_PORTS.get(name, ())
         is_optional = name in spare and name not in needed
         return Port(name, is_optional, name in schema.lists, dtypes, name if dtypes else "T")
@@ -110,6 +114,8 @@ def _signature(op_type: str) -> Signature:
             name not in declared.defaults and not name.startswith("op_"),
         )
         for name, kind in declared.kinds.items()
+        if name not in declared.extra
     }
-    operands = [port(name, optional["inputs"]) for name in schema.inputs or ()]
-    return Signature(operands, [port(n, optional["outputs"]) for n in schema.outputs or ()], attrs)
+    operands = [port(name, declared.optional_inputs) for name in schema.inputs or ()]
+    results = [port(name, declared.optional_outputs) for name in schema.outputs or ()]
+    return Signature(operands, results, attrs)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from paddle.base import core, framework
+from paddle.base import core
 
 _LACKING = re.compile(
     r"kernel.*(is not registered|not found)|Unimplemented|not have (a )?kernel", re.I
@@ -15,12 +15,6 @@ _LACKING = re.compile(
 _SUMMARY = re.compile(r"\w+Error: .*|\(\w+\) .*")
 
 core.disable_signal_handler()
-
-
-def optional_ports(op_type: str) -> dict[str, list[str]]:
-    proto = framework.OpProtoHolder.instance().get_op_proto(op_type)
-    sides = {"inputs": proto.inputs, "outputs": proto.outputs}
-    return {name: [port.name for port in side if port.dispensable] for name, side in sides.items()}
 
 
 def run(program: bytes, inputs: Sequence[Mapping[str, Any]], outputs: Sequence[str]) -> list[Any]:

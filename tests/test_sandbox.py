@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from rewrite import RewriteError
+from rewrite.sandbox import Sandbox
 from rewrite.testing.harness import Failure
-from rewrite.testing.sandbox import Sandbox
 
 RUNTIME = """
 import os

@@ -1,6 +1,6 @@
 """Runs a runtime in a process of its own, so that a crash is a result and not the end.
 
-Requests and answers are JSON, with arrays and bytes spelled out by `wire`.
+Requests and answers are JSON, with arrays and bytes spelled out by `array_json`.
 """
 
 from __future__ import annotations
@@ -11,18 +11,28 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any, TextIO
 
+from attrs import frozen
+
+from rewrite import array_json
 from rewrite.errors import RewriteError
-from rewrite.testing import wire
-from rewrite.testing.case import Arrays
-from rewrite.testing.harness import Failure
 
 _MOST_SECONDS = 30
+_Arrays = Mapping[str, Any]
+
+
+@frozen
+class Failure:
+    """A run that gave no results."""
+
+    message: str
+    #: The program may well be right, but the runtime has no kernel for it.
+    unsupported: bool = False
 
 
 class Crashed(Exception):
@@ -41,7 +51,7 @@ class Sandbox:
         process = self._process or self._start()
         assert process.stdin and process.stdout
         try:
-            print(wire.dumps([function, arguments]), file=process.stdin, flush=True)
+            print(array_json.dumps([function, arguments]), file=process.stdin, flush=True)
             line = process.stdout.readline()
         except BrokenPipeError:
             line = ""
@@ -51,14 +61,14 @@ class Sandbox:
         if not line:
             self.close()
             raise Crashed("the runtime crashed")
-        kind, answer = wire.loads(line)
+        kind, answer = array_json.loads(line)
         if kind == "crash":
             raise Crashed(answer)
         if kind == "error":
             raise RewriteError(answer)
         return answer
 
-    def run(self, program: bytes, inputs: Sequence[Arrays], *more: Any) -> list[Arrays | Failure]:
+    def run(self, program: bytes, inputs: Sequence[_Arrays], *more: Any) -> list[_Arrays | Failure]:
         """The module's `run` gives, for each set of inputs, the outputs or the error's message."""
         try:
             found = self.call("run", program, inputs, *more)
@@ -102,7 +112,7 @@ def serve(name: str) -> None:
     try:
         module = import_module(name)
     except ImportError as error:
-        message = f"testing these rules needs `{error.name}`: {error}"
+        message = f"running these ops needs `{error.name}`: {error}"
         for _ in sys.stdin:
             print(json.dumps(["error", message]), file=answers, flush=True)
         return
@@ -123,9 +133,9 @@ def _answer(functions: dict[str, Callable[..., Any]], answers: TextIO) -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for line in sys.stdin:
-        function, arguments = wire.loads(line)
+        function, arguments = array_json.loads(line)
         alarm(_MOST_SECONDS)
-        answer = wire.dumps(["done", functions[function](*arguments)])
+        answer = array_json.dumps(["done", functions[function](*arguments)])
         alarm(0)
         print(answer, file=answers, flush=True)
 
