@@ -13,7 +13,7 @@ __all__ = ["Result", "RewriteError", "Rules", "function", "load", "parse"]
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        """The engine loads on first use, since every pytest run imports this for the plug-in."""
+        """The engine loads on first use, so that a sandbox starts without it."""
         if name not in __all__:
             raise AttributeError(f"module 'rewrite' has no attribute {name!r}")
         home = {"RewriteError": "errors", "function": "plugins"}.get(name, "api")

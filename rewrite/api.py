@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -162,7 +163,7 @@ class Result:
         """Write what `rewrite apply -o path` would: all of it, or nothing."""
         target, unit = Path(path), self._unit
         with collector.paused():
-            if not self._as_folder and not unit.parts:
+            if not self._is_folder(target):
                 reports = {Path(f"{target}.meta.json"): _meta_file(unit)} if unit.meta else {}
                 output.write_files({**reports, **_program_files(unit.graph, target)})
                 return
@@ -172,6 +173,16 @@ class Result:
             if unit.parts and unit.meta:
                 files[target / "meta.json"] = _meta_file(unit)
             output.write_folder(target, files)
+
+    def _is_folder(self, target: Path) -> bool:
+        unit = self._unit
+        if target.suffix.lower() not in (unit.graph.dialect.suffix, TEXT_SUFFIX) or target.is_dir():
+            return self._as_folder or bool(unit.parts)
+        if unit.parts or unit.startup is not None:
+            what = "split into parts" if unit.parts else "a main and a startup program"
+            hint = f"name a folder, such as {target.with_suffix('')}"
+            raise RewriteError(f"{target} names one file, but the result is {what}", hint=hint)
+        return False
 
 
 def _native(graph: Graph) -> Any:
@@ -201,11 +212,23 @@ def _meta_file(unit: Unit) -> bytes:
     return (_json_text(META_VERSION | exported(unit.meta)) + "\n").encode()
 
 
+def _finite(data: Any) -> Any:
+    """JSON has no NaN or Infinity, so these become strings, which `float` reads back."""
+    if type(data) is float:
+        return data if math.isfinite(data) else json.dumps(data)
+    if type(data) is dict:
+        return {_finite(key): _finite(item) for key, item in data.items()}
+    return list(map(_finite, data)) if type(data) is list else data
+
+
 def _json_text(data: Any, depth: int = 0) -> str:
     """The two outer levels have a line for each entry, unless they are flat."""
     items = data.values() if type(data) is dict else data if type(data) is list else ()
     if depth == 2 or not any(depth == 0 or type(item) in (dict, list) for item in items):
-        return json.dumps(data)
+        try:
+            return json.dumps(data, allow_nan=False)
+        except ValueError:
+            return json.dumps(_finite(data))
     lines, margin = [_json_text(item, depth + 1) for item in items], "\n" + " " * depth
     if type(data) is dict:
         lines = [

@@ -1,7 +1,4 @@
-"""`pytest --rules` collects `.rule` files, one test for each rule.
-
-pytest loads this module on every start, so the rest is imported only when it is asked for.
-"""
+"""`pytest --rules` collects `.rule` files, one test for each rule."""
 
 from __future__ import annotations
 

@@ -5,6 +5,7 @@ import re
 import threading
 from pathlib import Path
 
+import networkx as nx
 import pytest
 
 import rewrite
@@ -85,6 +86,40 @@ def test_expression_work(refusal, expression):
 )
 def test_the_ways_to_match_count_as_work(refusal, clauses):
     assert named("expression_work") in refusal(f'rule r {{\n{clauses}\nwarn "found"\n}}')
+
+
+CUBIC = "keep n(_) -> (a)\nkeep n(_) -> (b)\nkeep n(_) -> (c)\n"
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        f"query q {{ {CUBIC} }}\n{reporting('len(q)')}",
+        f"rule r {{ {CUBIC} warn a.name + b.name + c.name }}",
+        f"rule r {{ {CUBIC} group by a }}",
+        f"rule r {{ {CUBIC} keep n(_) -> (d)\n where a == b or c == d }}",
+        "rule r: wide(*xs) => wide(*xs, *xs)",
+        "rule r: wide(*xs) => wide(*xs, xs[0])",
+        'rule r { keep n(_) as op\n set op.s = (op.s or "a") * 2 }',
+        "rule r { keep n(_) -> (y)\n warn y.name + text() * 4 }",
+        "rule r { keep n(_) as op\n set op.a = [full([10 ** 5], 0.5)] }\npipeline p { once r }",
+        "rule r { match n(x)\n let c = full([10 ** 5], 0.5)\n replace m(x, c) }",
+        "def big(y) = [[full([10 ** 5], 0.5)]]\nrule r { keep n(_) -> (y)\n where not big(y) }",
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_what_many_small_tries_pile_up_counts_as_work(refusal, monkeypatch, rules):
+    for name in ("FIRINGS", "NEW_OPS"):
+        monkeypatch.delenv(f"REWRITE_MAX_{name}")
+    assert named("expression_work") in refusal(rules)
+
+
+def test_a_pass_over_the_program_in_each_try_is_free(monkeypatch):
+    monkeypatch.setenv("REWRITE_MAX_EXPRESSION_WORK", "0")
+    chain = nx.path_graph(400, nx.DiGraph)
+    nx.set_node_attributes(chain, dict.fromkeys(range(1, 400), "f"), "op")
+    rules = "dialect plain\nrule r { keep f(_) as op\n set op.n = len([o for o in ops if o < op]) }"
+    assert rewrite.parse(rules).apply(chain).program.nodes[399]["n"] == 398
 
 
 DOUBLING = "".join(f"pipeline p{i + 1} {{ run p{i}\n run p{i} }}\n" for i in range(40))

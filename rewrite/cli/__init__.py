@@ -7,6 +7,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -44,20 +45,37 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             module = import_module(f"{__name__}.{name.replace('-', '_')}")
             module.configure(command)
-    args = parser.parse_args(words)
+    _prepare_streams()
+    try:
+        try:
+            args = parser.parse_args(words)
+            status: int = module.run(args)
+        finally:
+            sys.stdout.flush()
+    except RewriteError as error:
+        return _failed(str(error), 2)
+    except KeyboardInterrupt:
+        return _failed("interrupted", 130)
+    except OSError as error:
+        # Or Python would try the rest of the output again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # As in `rewrite show big.onnx | head`.
+            return 0
+        what = error.filename or "cannot write to standard output"
+        return _failed(f"error: {what}: {error.strerror}", 2)
+    return status
+
+
+def _prepare_streams() -> None:
+    """Writing to a closed standard output is to fail. Python would drop the text in silence."""
+    sys.stdout = sys.stdout or open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    try:
-        status: int = module.run(args)
-        sys.stdout.flush()
-    except RewriteError as error:
-        print(error, file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return 130
-    except BrokenPipeError:  # As in `rewrite show big.onnx | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+
+
+def _failed(message: str, status: int) -> int:
+    with suppress(OSError):
+        print(message, file=sys.stderr)
     return status

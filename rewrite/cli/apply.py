@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from rewrite.api import Result, Rules
 from rewrite.cli import options
 from rewrite.engine.log import Observer
 from rewrite.view.observers import Together
 from rewrite.view.progress import Progress
-from rewrite.view.summary import Census, summary_data, summary_lines, trouble_lines
-from rewrite.view.words import as_json, one_line
+from rewrite.view.summary import Census, programs_of, summary_data, summary_lines, trouble_lines
+from rewrite.view.words import as_json, counted, one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--verify",
         action="store_true",
         help="run the input and the result on random data, and save only if they agree",
+    )
+    parser.add_argument(
+        "--strict", action="store_true", help="save only if nothing is refused and nothing warns"
     )
     parser.add_argument(
         "--html", type=Path, metavar="FILE", help="write a page that draws each step"
@@ -49,7 +53,10 @@ def run(args: argparse.Namespace) -> int:
     differences: list[str] = []
     with progress:
         result = rules._apply(args.input, params, None, Together(*observers))
-        if args.verify:
+        faults = _faults(rules, result) if args.strict else 0
+        if args.strict or args.verify:
+            differences = _out_of_order(result)
+        if args.verify and not faults and not differences:
             from rewrite.view.verify import differences_from
 
             progress.now("verifying")
@@ -59,16 +66,17 @@ def run(args: argparse.Namespace) -> int:
             title = f"{Path(args.rules).name} on {args.input}"
             purposes = {name: rule.doc for name, rule in rules._module.rules.items()}
             page.write(args.html, page.run_page(title, history, result._unit, purposes))
-        if not differences:
+        saves = not differences and not faults
+        if saves:
             progress.now("writing")
             result.save(args.out)
     summary = summary_data(census, result._unit, result.log) | {
-        "verified": not differences if args.verify else None,
+        "verified": not differences if args.verify and not faults else None,
         "differences": differences,
-        "output": None if differences else str(args.out),
+        "output": str(args.out) if saves else None,
         "html": args.html and str(args.html),
     }
-    for line in trouble_lines(summary | {"refused": []} if args.quiet else summary):
+    for line in trouble_lines(summary | {"refused": []} if args.quiet and not faults else summary):
         print(line, file=sys.stderr)
     if not args.quiet:
         piped = args.out.as_posix() in ("/dev/stdout", "/dev/fd/1")
@@ -76,7 +84,19 @@ def run(args: argparse.Namespace) -> int:
         print(*lines, sep="\n", file=sys.stderr if piped else sys.stdout, flush=True)
     if differences:
         _report(differences, args.out)
-    return 1 if differences else 0
+    if faults:
+        cause = f"with --strict, {counted(faults, 'refusal or warning', 'refusals or warnings')}"
+        print(one_line(f"error: {cause}, so {args.out} was not written"), file=sys.stderr)
+    return 0 if saves else 1
+
+
+def _faults(rules: Rules, result: Result) -> int:
+    return len(rules.warnings) + sum(event.kind in ("refused", "warning") for event in result.log)
+
+
+def _out_of_order(result: Result) -> list[str]:
+    misplaced = {name: g.dag.first_misplaced() for name, g in programs_of(result._unit).items()}
+    return [f"in {name}, {op} runs before what it needs" for name, op in misplaced.items() if op]
 
 
 def _outcome(summary: Mapping[str, Any]) -> Iterator[str]:

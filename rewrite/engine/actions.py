@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rewrite.engine.run import Run
+from rewrite.engine.run import MATCH_ITEMS, Run
 from rewrite.engine.templates import (
     Results,
     Slots,
@@ -256,6 +256,7 @@ def _fresh(clause: s.Fresh, scope: Scope) -> _Act:
             raise RewriteError("a variable's name is some text", (clause.name or clause).span)
         if naming is None and isinstance(like, Value):
             name = f"{like.variable.wanted_name or like.name}@{key}"
+        env[CONTEXT].build(MATCH_ITEMS + (len(name) >> 4))
         env[key] = edit.fresh(env[CONTEXT].block, name, like, keep_name=naming is not None)
 
     return act
@@ -273,6 +274,7 @@ def _set(target: s.Field, expr: s.Expr, scope: Scope) -> _Act:
     def act(env: Env, edit: Edit) -> None:
         run: Run = env[CONTEXT]
         data = evaluate(env)
+        run.retain(data)
         for record in subjects(env):
             if note is not None:
                 edit.set_note(record, label, data, run.notes[label])

@@ -8,7 +8,7 @@ from typing import Any
 
 from rewrite.engine.groups import Groups
 from rewrite.engine.rule import CompiledRule
-from rewrite.engine.run import Run
+from rewrite.engine.run import MATCH_ITEMS, Run
 from rewrite.ir.graph import Op, Value, program_order
 from rewrite.ir.refusal import Refusal
 from rewrite.lang.context import Env
@@ -57,11 +57,15 @@ def rows(query: CompiledRule, run: Run) -> tuple[dict[str, Any], ...]:
 
     def add(env: Env) -> bool:
         row = {name: env[key] for name, key in query.names.items() if name != HEAD}
-        found.setdefault((root, query.identity(run, env)), row)
+        if found.setdefault((root, query.identity(run, env)), row) is row:
+            run.build(MATCH_ITEMS + len(row))
+            for data in row.values():
+                run.retain(data)
         return False
 
     for root in _roots(query, run, None):
         query.find(run, root, add)
+    run.end_step()
     return tuple(found.values())
 
 

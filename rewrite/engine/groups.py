@@ -9,7 +9,7 @@ from typing import Any
 from attrs import define
 
 from rewrite.engine.rule import CompiledRule
-from rewrite.engine.run import Run
+from rewrite.engine.run import MATCH_ITEMS, Run
 from rewrite.ir.graph import Op, Value, program_order
 from rewrite.ir.order import levels
 from rewrite.ir.refusal import Refusal
@@ -85,6 +85,8 @@ class Groups:
             if identity not in seen and identity not in fired:
                 seen.add(identity)
                 key = run.block, *[key_of(env[name]) for name in rule.group_keys or ()]
+                if len(seen) > 1:  # One match for each op is no more than the program itself.
+                    run.build(MATCH_ITEMS + len(self._keys), lasts=False)
                 # `once` takes no match that a firing brought about.
                 if not (again and self._once) or identity in unfired or key in self._waiting:
                     self._add(self._member(root, identity, key, env))
@@ -148,7 +150,8 @@ class Groups:
         env: Env = dict(zip(self._keys, columns, strict=True))
         env |= {key: env[key][0] for key in rule.group_keys or ()}
         env |= {CONTEXT: run, ROOT: first.root}
-        run.rule, run.work_left = rule.node, run.allowance
+        run.rule = rule.node
+        run.begin_try()
         run.block = first.ops[0].block if first.ops else run.graph.root
         run.consumed += [op for member in members for op in member.consumed]
         run.kept += [op for member in members for op in member.kept]

@@ -123,7 +123,7 @@ def _enter(run: Run, unit: Unit, graph: Graph) -> None:
     run.meta = whole.meta | unit.meta
     in_startup = graph is unit.startup
     run.program = "/".join(filter(None, [run.part, "startup" * in_startup])) or "main"
-    run.work_left = run.allowance
+    run.end_step()
     run.enter(graph)
 
 
@@ -142,13 +142,15 @@ def _fire(run: Run, step: s.Fire, rules: list[CompiledRule]) -> None:
     else:
         driver.once(rules[0], run)
     run.observer.step_ended(names, run.program, graph)
-    run.rule, run.block, run.work_left = None, graph.root, run.allowance
+    run.rule, run.block = None, graph.root
+    run.end_step()
 
 
 def _report(run: Run, label: str, data: Any) -> None:
     run.unit.meta[label] = data
     run.meta = run.whole.meta | run.unit.meta
-    run.work_left = run.allowance
+    run.retain(data)
+    run.end_step()
     run.changed(STRUCTURE)
 
 
@@ -172,12 +174,15 @@ def _split(step: s.Split, scope: Scope) -> _Do:
         homes = {}
         for op in run.graph:
             bind(env, op)
-            run.block, run.work_left = op.block, run.allowance
+            run.block = op.block
+            run.begin_try()
             try:
                 found = homes_of(env)
             except NoValue:
                 found = None
             homes[op] = (found,) if type(found) is str else tuple(leaves(found))
+            if len(homes[op]) > 1:  # Each part gets a copy of the op.
+                run.build(len(homes[op]), lasts=False)
             if None in homes[op]:
                 raise RewriteError(f"{op} gets no part", step.homes.span, "to drop an op, give []")
         chosen = listed(env) if listed else ()

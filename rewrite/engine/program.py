@@ -14,7 +14,8 @@ from rewrite.errors import Diagnostic, RewriteError, Span, did_you_mean
 from rewrite.ir import project
 from rewrite.ir.dialect import Dialect
 from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, Evaluate, TooMuchWork
+from rewrite.lang.budget import TooMuchWork
+from rewrite.lang.context import CONTEXT, Evaluate
 from rewrite.lang.data import NoValue
 from rewrite.lang.expressions import compile_value
 from rewrite.lang.functions import Function

@@ -36,7 +36,8 @@ class CompiledRule:
 
     def find(self, run: Run, root: Op | None, found: Step) -> None:
         """Call `found` with each match at the root, until it returns True."""
-        run.rule, run.found, run.work_left = self.node, found, run.allowance
+        run.rule, run.found = self.node, found
+        run.begin_try()
         run.block = run.graph.root if root is None else root.block
         self.search({CONTEXT: run, ROOT: root})
         run.consumed.clear()

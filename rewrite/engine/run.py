@@ -20,6 +20,11 @@ from rewrite.lang.terms import Term
 from rewrite.limits import how_to_raise, limit
 from rewrite.match.steps import Miss, Search, Step
 
+#: What it costs to keep a match, as a row, a group's member or an event, beside its names.
+MATCH_ITEMS = 24
+#: The limits on firings and new ops bound what has at most this many operands or ops.
+FEW = 8
+
 
 @define(eq=False)
 class Unit:
@@ -143,6 +148,8 @@ class Run(Search):
         return self.rule.name.text if self.rule else ""
 
     def _log(self, event: Event) -> None:
+        if event.kind != "fired" or len(event.matched) > FEW:
+            self.build(MATCH_ITEMS + len(event.matched) + (len(event.reason) >> 4))
         self.log.append(event)
         self.observer.logged(event)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import define
 
-from rewrite.engine.run import Run
+from rewrite.engine.run import FEW, Run
 from rewrite.errors import RewriteError
 from rewrite.ir.edit import Edit
 from rewrite.ir.graph import Op, Ports, Value, ports_of
@@ -27,6 +27,7 @@ from rewrite.lang.vocabulary import check_names
 class Site:
     """What all the ops of one clause share."""
 
+    run: Run
     edit: Edit
     place: Place
     inherited: dict[str, Any]
@@ -75,7 +76,8 @@ class Template:
     ) -> Op:
         edit, type = site.edit, self._type(env)
         dialect = edit.graph.dialect
-        env[CONTEXT].count("new_ops", self._term)
+        run: Run = env[CONTEXT]
+        run.count("new_ops", self._term)
         if not isinstance(type, str):
             raise RewriteError(
                 f"an op's type is a string, not {kind_of(type)}", self._term.head.span
@@ -83,6 +85,8 @@ class Template:
         operands, operand_ports = self._operands.gather(env, site)
         while operand_ports is None and operands and operands[-1] is None:
             operands.pop()
+        if len(operands) + len(results) > FEW:
+            run.build(4 * (len(operands) + len(results)))
         for index, operand in enumerate(operands):
             if operand is not None and not isinstance(operand, Value):
                 if dialect.has_ports and operand_ports is None:
@@ -104,6 +108,8 @@ class Template:
                 for name, implied in dialect.implied_attributes(type, label, value).items():
                     if name not in self._stated:
                         attrs[name] = implied
+        for value in attrs.values():
+            run.retain(value)
         if self.results is not None or not take_over:
             block = site.place.block
             results = [edit.fresh(block, r) if isinstance(r, str) else r for r in results]
@@ -141,6 +147,7 @@ def constant(
             contents = dialect.literal(data, op_type, index, beside)
     except FAULTS as error:
         raise fault(error, node) from None
+    site.run.retain(contents)
     return site.edit.constant(contents, site.place, site.inherited, None if op_type else beside[0])
 
 
@@ -314,4 +321,4 @@ def site_of(env: Env, place: Place) -> Site:
     names, inherited = run.graph.dialect.inherited, {}
     if names and (matched := run.consumed or run.kept):
         inherited = {name: matched[0].attrs[name] for name in names if name in matched[0].attrs}
-    return Site(run.edit, place, inherited)
+    return Site(run, run.edit, place, inherited)

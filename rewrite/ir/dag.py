@@ -57,3 +57,13 @@ class Dag(_DiGraph):
             self._pred = _PerOp(graph, lambda op: _neighbours(edges_into(op)))
             self.__networkx_cache__ = None  # type: ignore[assignment]
             nx.freeze(self)
+
+    def first_misplaced(self) -> Op | None:
+        """None if program order is a topological order. It does not rely on the engine's repair."""
+        index = {op: at for at, op in enumerate(self)}
+        try:
+            ordered = nx.lexicographical_topological_sort(self, key=index.__getitem__)
+            return next((op for op, due in zip(index, ordered, strict=True) if op is not due), None)
+        except nx.NetworkXUnfeasible:
+            culprit: Op = nx.find_cycle(self)[0][0]
+            return culprit

@@ -161,6 +161,10 @@ class Dialect(ABC):
         """What the file holds for a value that no op writes, even if it is no constant."""
         return self.constant(value)
 
+    def stored_bytes(self, graph: Graph) -> int:
+        """How much the program's constants hold. Rules get more work to spend on larger ones."""
+        return 0
+
     def literal(self, data: Any, op_type: str | None, index: int, beside: Sequence[Any]) -> Any:
         """Data from a rule as the contents of a constant.
 

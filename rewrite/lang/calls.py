@@ -165,8 +165,11 @@ def _memoised(definition: s.Def, scope: Scope) -> _Callee:
         context.spend(8)  # A call takes as long as that many steps of a loop.
         env: Env = dict(zip(parameters, given, strict=True))
         env[CONTEXT] = context
+        arrays = context.arrays_made
         found = shared.bodies[name](env)
         if hashable:
+            if context.arrays_made != arrays:
+                context.retain_arrays(found)
             memo[key] = found
         return found
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
 from rewrite.ir.graph import Block, Graph, Op, Value, program_order
-from rewrite.lang.weight import Scales
-from rewrite.limits import how_to_raise, limit
+from rewrite.lang.budget import Budget
 
 #: Bound names and the matcher's own slots. The context is under `CONTEXT`.
 Env: TypeAlias = dict[Any, Any]
@@ -20,13 +20,9 @@ STRUCTURE = "%structure"
 ANYTHING = "%anything"
 
 
-class TooMuchWork(Exception):
-    def __str__(self) -> str:
-        return f"this takes too much work; {how_to_raise('expression_work')}"
-
-
-class Context:
+class Context(Budget):
     def __init__(self, graph: Graph, params: Mapping[str, Any]) -> None:
+        super().__init__(len(graph), partial(graph.dialect.stored_bytes, graph))
         self.params = dict(params)
         self.notes: dict[str, Any] = {}  # The default of each.
         self.queries: dict[str, tuple[dict[str, Any], ...]] = {}
@@ -38,8 +34,6 @@ class Context:
         self.memos: dict[str, dict[Any, Any]] = {}
         self._watchers: dict[str, list[dict[Any, Any]]] = {STRUCTURE: [], ANYTHING: []}
         self._sorted_readers: dict[Value, tuple[Op, ...]] = self.memo("%readers", [STRUCTURE])
-        self.allowance = self.work_left = limit("expression_work", len(graph))
-        self.scales = Scales(self.allowance)
         self.enter(graph)
 
     def enter(self, graph: Graph) -> None:
@@ -59,27 +53,6 @@ class Context:
             memo.clear()
         for memo in self._watchers[ANYTHING]:
             memo.clear()
-
-    def spend(self, work: int) -> None:
-        self.work_left -= work
-        if self.work_left < 0:
-            raise TooMuchWork
-
-    def go_through(self, data: Any) -> None:
-        """Pay for work that Python does on all of the data, far quicker than a rule would."""
-        self.spend(self.scales.weigh(data) >> 3)
-
-    def admit(self, data: Any) -> Any:
-        """The data, which an expression has just put together, unless there is too much of it."""
-        if self.scales.weigh(data) > self.allowance:
-            raise TooMuchWork
-        return data
-
-    def made(self, data: Any) -> Any:
-        """Pay for the memory that a new array or string takes."""
-        if type(data) is not tuple:
-            self.spend(self.scales.weigh(data) - 1)
-        return data
 
     def nest(self, ops: Any) -> Block:
         raise TypeError("`block(...)` stands only in a rule, for the op that will own it")

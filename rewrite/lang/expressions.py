@@ -10,7 +10,8 @@ from rewrite.errors import RewriteError, did_you_mean
 from rewrite.ir.graph import Value
 from rewrite.ir.types import DTYPES
 from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, STRUCTURE, Env, Evaluate, TooMuchWork
+from rewrite.lang.budget import TooMuchWork
+from rewrite.lang.context import CONTEXT, STRUCTURE, Env, Evaluate
 from rewrite.lang.data import (
     UNKNOWN,
     NoValue,

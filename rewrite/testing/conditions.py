@@ -15,7 +15,8 @@ from rewrite.engine.program import Program
 from rewrite.errors import RewriteError
 from rewrite.ir.types import DTYPES
 from rewrite.lang import syntax as s
-from rewrite.lang.context import Env, Evaluate, TooMuchWork
+from rewrite.lang.budget import TooMuchWork
+from rewrite.lang.context import Env, Evaluate
 from rewrite.lang.data import NoValue
 from rewrite.lang.expressions import compile_value
 from rewrite.lang.scope import Needs, Scope

@@ -169,3 +169,56 @@ def test_the_bar_is_for_long_work_on_a_terminal(monkeypatch, terminal, wanted, d
         bar.step_began(["fuse"], "main", None)
         stream.drawn.wait(60 if shown else 0.3)
     assert ("fuse   0%|" in stream.getvalue()) if shown else not stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ('rule r { keep exp(...)\n warn "careful" }', "warning: careful"),
+        ("rule r { match neg(x) -> (y)\n insert copy(x) }", "r was refused"),
+        ("rule r: exp(unused) => one()", "`unused` is used only once"),
+    ],
+)
+def test_strict_writes_nothing_after_a_refusal_or_a_warning(cli, rules, words):
+    said = cli(*APPLY, "--strict", "-q", r_rule=f"dialect plain\n{rules}", in_graph=CHAIN, status=1)
+    assert words in said.err and "out.graph was not written" in said.err
+    assert not Path("out.graph").exists()
+    cli(*APPLY)
+    assert Path("out.graph").exists()
+
+
+def test_strict_has_networkx_check_the_order(cli, monkeypatch):
+    rules = """dialect plain
+        rule r { keep exp(...) as op
+                 keep neg(_) as first
+                 move op before first }
+        pipeline p { once r }"""
+    cli(*APPLY, "--strict", r_rule=NEGATION, in_graph=CHAIN)
+    monkeypatch.setattr("rewrite.ir.order.repair", lambda journal: None)
+    said = cli(*APPLY, "--strict", r_rule=rules, status=1)
+    assert "runs before what it needs" in said.err
+
+
+@pytest.mark.parametrize("redirection", [">&-", ">/dev/full"])
+def test_standard_output_that_takes_nothing_is_an_error(redirection):
+    command = ["sh", "-c", f'"$0" -m rewrite show "$1" {redirection}', sys.executable, MLP]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: cannot write to standard output: ")
+    assert done.stderr.count("\n") == 1
+
+
+def test_meta_json_is_json(cli):
+    rules = 'dialect plain\npipeline p { report a = [float("nan"), {"b": -1e999}, 1.5] }'
+    cli(*APPLY, r_rule=rules, in_graph=CHAIN)
+    meta = json.loads(Path("out.graph.meta.json").read_text(), parse_constant=pytest.fail)
+    assert meta["a"] == ["NaN", {"b": "-Infinity"}, 1.5]
+
+
+def test_a_name_for_a_file_never_becomes_a_folder(cli):
+    Path("model").mkdir()
+    Path("model/__model__").write_bytes((EXAMPLES / "decoder/main.pdmodel").read_bytes())
+    cli("apply", "r.rule", "model", "-o", "new.pdmodel", r_rule="dialect paddle")
+    assert Path("new.pdmodel").is_file()
+    said = cli("apply", "r.rule", EXAMPLES / "decoder", "-o", "both.pdmodel", status=2)
+    assert "name a folder, such as both" in said.err

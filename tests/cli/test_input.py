@@ -136,7 +136,7 @@ def test_values_come_from_files_and_the_command_line_overrules_them(value_of):
     assert value_of("list[int]", "-D", "p=4", "--params", "case.json") == [4]
     assert value_of("list[int]", "-D", "p=@value.json") == [2, 3]
     Path("nan.json").write_text('{"p": NaN}')
-    assert repr(value_of("float", "--params", "nan.json")) == "nan"
+    assert value_of("float", "--params", "nan.json") == "NaN"
     assert "the parameter `p` needs a value" in value_of("int")
 
 

@@ -12,7 +12,7 @@ rule exempt: identity(x) => 2
 
 
 def pytest_in(folder, *flags):
-    command = [sys.executable, "-m", "pytest", "-q", "-rs", "-p", "rewrite.pytest_plugin", *flags]
+    command = [sys.executable, "-m", "pytest", "-q", "-rs", "-p", "pytest_oprewrite", *flags]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
 
 
@@ -32,6 +32,24 @@ def test_each_rule_is_a_test(tmp_path):
 
 def test_unasked_it_collects_and_imports_nothing(tmp_path):
     (tmp_path / "mine.rule").write_text(RULES)
-    check = "assert not {'numpy', 'onnx', 'rewrite.testing'} & sys.modules.keys()"
+    check = "assert not {'numpy', 'rewrite'} & sys.modules.keys()"
     (tmp_path / "test_light.py").write_text(f"import sys\ndef test_light():\n    {check}\n")
     assert "1 passed in" in pytest_in(tmp_path).stdout
+
+
+def test_a_project_keeps_its_own_module_and_option(tmp_path):
+    (tmp_path / "rewrite.py").write_text("MINE = True\n")
+    (tmp_path / "conftest.py").write_text(
+        "def pytest_addoption(parser): parser.addoption('--rules')"
+    )
+    (tmp_path / "test_own.py").write_text(
+        "import rewrite\n"
+        "def test_own(pytestconfig): assert rewrite.MINE and pytestconfig.option.rules == 'all'\n"
+    )
+    assert "1 passed in" in pytest_in(tmp_path, "--rules=all").stdout
+
+
+def test_the_plugin_can_still_be_named(tmp_path):
+    (tmp_path / "mine.rule").write_text(RULES.partition("rule wrong")[0])
+    flags = "-p", "rewrite.pytest_plugin", "--rules", "--rules-examples", "5"
+    assert "1 passed in" in pytest_in(tmp_path, *flags).stdout

@@ -155,6 +155,9 @@ class Onnx(Dialect):
     def stored(self, value: Value) -> Any:
         return self._constants.stored(value)
 
+    def stored_bytes(self, graph: Graph) -> int:
+        return self._weights.stored_bytes()
+
     def literal(self, data: Any, op_type: str | None, index: int, beside: Sequence[Any]) -> Any:
         if op_type is None:
             return constants.stand_in(data, beside[0])

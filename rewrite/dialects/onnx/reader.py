@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +45,12 @@ def load_model(source: Any, weights: Weights) -> tuple[ModelProto, str]:
     model = ModelProto()
     if isinstance(source, ModelProto):
         model.CopyFrom(source)
+        weights.model_bytes = source.ByteSize
         data, name = b"", "this ModelProto"
     elif isinstance(source, Path | bytes):
         data = read_bytes(source) if isinstance(source, Path) else source
         name = str(source) if isinstance(source, Path) else "this data"
+        weights.model_bytes = partial(int, len(data))
         try:
             model.ParseFromString(weights.cloakroom.check_in(data))
         except DecodeError:

@@ -78,6 +78,8 @@ class Weights:
     def __init__(self, source: Path | None) -> None:
         self._source = source and source.absolute()
         self.any_external = False
+        #: The size of the model itself, which for one in memory takes a while to work out.
+        self.model_bytes: Callable[[], int] = int
         self.cloakroom = Cloakroom()
         self._files: dict[str, Path] = {}
         self._maps: dict[Path, mmap.mmap] = {}
@@ -88,6 +90,10 @@ class Weights:
             self.any_external = True
             if self._source is not None:
                 self._file(tensor)
+
+    def stored_bytes(self) -> int:
+        files = filter(os.path.isfile, self._files.values())
+        return self.model_bytes() + sum(map(os.path.getsize, files))
 
     def can_read(self, tensor: TensorProto) -> bool:
         known = tensor.data_type in DTYPE_OF_CODE

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 
 from attrs import Factory, frozen
 
-from rewrite.dialects.plain.nodes import CONST, from_networkx, is_networkx, to_networkx
+from rewrite.dialects.plain.nodes import CONST, copy_of, from_networkx, is_networkx, to_networkx
 from rewrite.errors import RewriteError
 from rewrite.files import read_source
 from rewrite.ir.dialect import Contents, Dialect, Effects
@@ -87,6 +87,7 @@ class Plain(Dialect):
         if not is_networkx(source):
             hint = "give a networkx.DiGraph or MultiDiGraph, or the path of a .graph file"
             raise RewriteError(f"a {type(source).__name__} is not a directed graph", hint=hint)
+        source = copy_of(source)  # The caller may go on to change theirs.
         return from_networkx(source, Graph(cls(source)))
 
     def write(self, graph: Graph) -> Any:
@@ -110,6 +111,11 @@ class Plain(Dialect):
     def effects(self, op: Op) -> Effects | None:
         declared = self.declared.get(op.type)
         return declared.effects if declared else None
+
+    def objection(self, op: Op) -> str | None:
+        if self._source is not None and "op" in op.attrs:
+            return "in a networkx graph, the attribute `op` holds the op's type"
+        return None
 
     def type_of(self, value: Value) -> TensorType:
         contents = self.constant(value)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from copy import copy
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from rewrite.ir.graph import Block, Graph, Op, Value, Variable
 from rewrite.ir.types import DTYPE_OF_NUMPY, Symbol, TensorType
 
 CONST = "const"
+#: Of a node: how many results it has, where its edges do not show that.
+_RESULTS = "op.results"
 _MOST_SLOTS = 1 << 20
 
 
@@ -43,17 +46,28 @@ def is_networkx(source: object) -> bool:
     return isinstance(source, nx.DiGraph)
 
 
+def copy_of(source: Any) -> Any:
+    """networkx's own `copy` reorders the edges into a node, and so the operands."""
+    twin = source.__class__()
+    twin.graph.update({k: copy(v) if k == "outputs" else v for k, v in source.graph.items()})
+    twin.add_nodes_from(source.nodes(data=True))
+    keys = {"keys": True} if source.is_multigraph() else {}
+    twin.add_edges_from(source.in_edges(data=True, **keys))
+    return twin
+
+
 def from_networkx(source: Any, graph: Graph) -> Graph:
     builder, results = Builder(graph.root), dict[Hashable, list[Variable]]()
     for name in _in_order(source):
         data, edges = source.nodes[name], _operand_edges(source, name)
-        attrs = {n: _plain(v) for n, v in data.items() if n != "op" and type(n) is str}
+        attrs = {
+            n: _plain(v) for n, v in data.items() if n not in ("op", _RESULTS) and type(n) is str
+        }
         node, op_type = _Node(name, data, attrs, edges), data.get("op")
         used = (r for _, _, edge in source.out_edges(name, data=True) for r in _results(edge, name))
-        made = results[name] = [
-            _declare(builder, node, index) for index in range(1 + max(used, default=0))
-        ]
-        if op_type is None and not edges:
+        count = max(_slot(data.get(_RESULTS, 1), name), 1 + max(used, default=-1))
+        made = results[name] = [_declare(builder, node, index) for index in range(count)]
+        if op_type is None and not edges and made:
             made[0].is_input = True
         elif not isinstance(op_type, str):
             hint = 'give it one: graph.add_node(name, op="add")'
@@ -68,7 +82,8 @@ def from_networkx(source: Any, graph: Graph) -> Graph:
     for name in outputs:
         if name not in source:
             raise RewriteError(f"the graph's `outputs` names {name!r}, which is no node")
-        results[name][0].is_output = True
+        for variable in results[name][:1]:
+            variable.is_output = True
     return graph
 
 
@@ -148,7 +163,7 @@ def _plain(data: Any) -> Any:
 def to_networkx(block: Block, source: Any) -> Any:
     """A graph of the source's class; with no source, a MultiDiGraph."""
     if source is not None and not block.graph.changed:
-        return source.copy()
+        return copy_of(source)
     out = nx.MultiDiGraph() if source is None else source.__class__()
     out.graph.update({} if source is None or block.parent else source.graph)
     where: dict[Value, tuple[Hashable, int]] = {}
@@ -168,17 +183,31 @@ def to_networkx(block: Block, source: Any) -> Any:
         made = [*op.results, *(v for v in op.hidden_writes if not v.variable.is_resource)]
         where.update((value, (name, index)) for index, value in enumerate(made) if value)
         _add_edges(out, op, name, where)
-    if source is None or "outputs" in out.graph:
-        exits = [
-            _node_of(block.value_before(variable, None), where) for variable in block.outputs()
-        ]
+        last_read = max(
+            (at for at, v in enumerate(made) if v and (v.readers or v.exits)), default=0
+        )
+        if len(made) != last_read + 1:
+            out.nodes[name][_RESULTS] = len(made)
+    values = [block.value_before(variable, None) for variable in block.outputs()]
+    exits = list(dict.fromkeys(_node_of(out, value, where) for value in values))
+    sinks = {n for n in out if not out.out_degree(n) and out.nodes[n].get(_RESULTS) != 0}
+    if source is None or "outputs" in out.graph or sinks != set(exits):
         listed = out.graph.get("outputs", ())
-        out.graph["outputs"] = listed if set(listed) == set(exits) else list(dict.fromkeys(exits))
+        out.graph["outputs"] = copy(listed) if set(listed) == set(exits) and listed else exits
     return out
 
 
-def _node_of(value: Value, where: Mapping[Value, tuple[Hashable, int]]) -> Hashable:
-    return where[value][0] if value in where else _name(value.variable)
+def _node_of(out: Any, value: Value, where: Mapping[Value, tuple[Hashable, int]]) -> Hashable:
+    """A node stands for its first result, so any other needs a node of its own to be an output."""
+    name = _name(value.variable)
+    origin, result = where.get(value, (name, 0))
+    if not result:
+        return origin
+    while name in out:
+        name = f"{name}_"
+    out.add_node(name, op="identity")
+    out.add_edge(origin, name, index=0, result=result)
+    return name
 
 
 def _name(variable: Variable) -> Hashable:
@@ -206,7 +235,7 @@ def _add_input(out: Any, value: Value) -> Hashable:
 
 def _node_data(op: Op) -> dict[Any, Any]:
     was = op.native or _Node(None, {}, {}, [])
-    data = {name: value for name, value in was.data.items() if name not in was.attrs}
+    data = {name: value for name, value in was.data.items() if name not in (*was.attrs, _RESULTS)}
     for name, value in op.attrs.items():
         unchanged = name in was.attrs and value is was.attrs[name]
         data[name] = was.data[name] if unchanged else _with_graphs(value)
