@@ -17,7 +17,8 @@ from rewrite.engine.templates import (
 )
 from rewrite.errors import RewriteError, did_you_mean
 from rewrite.ir.edit import Edit
-from rewrite.ir.graph import Op, Ports, Value, ports_of
+from rewrite.ir.graph import Block, Op, Ports, Value, ports_of
+from rewrite.ir.inline import inline
 from rewrite.ir.order import position
 from rewrite.ir.place import Place
 from rewrite.ir.refusal import Refusal
@@ -52,6 +53,8 @@ def compile_action(clause: s.Clause, scope: Scope, first: s.Match | None) -> Cal
             act = _redirect(clause, scope)
         case s.Fresh():
             act = _fresh(clause, scope)
+        case s.Inline():
+            act = _inline(clause, scope)
         case s.Set(target=s.Field() as target):
             act, topic = _set(target, clause.value, scope), target.label
         case s.Set(target=target):
@@ -235,6 +238,27 @@ def _redirect(clause: s.Redirect, scope: Scope) -> _Act:
         chosen = readers(env) if readers else None
         for index, value in enumerate(old):
             edit.redirect(value, new[index % len(new)], chosen)
+
+    return act
+
+
+def _inline(clause: s.Inline, scope: Scope) -> _Act:
+    subject = compile_value(clause.block, scope)
+    arguments = clause.arguments and _records(clause.arguments, scope, Value)
+
+    def act(env: Env, edit: Edit) -> None:
+        block = subject(env)
+        if block is None:
+            raise NoValue
+        if type(block) is not Block:
+            raise RewriteError(f"expected a block, not {kind_of(block)}", clause.block.span)
+        outputs = inline(edit, block, arguments(env) if arguments else ())
+        results = block.owner.results if block.owner else []
+        if len(outputs) != len(results):
+            raise Refusal(f"{len(outputs)} outputs cannot replace {len(results)} results")
+        for old, new in zip(results, outputs, strict=True):
+            if old is not None:
+                edit.redirect(old, new)
 
     return act
 

@@ -153,6 +153,10 @@ class Dialect(ABC):
         """Asked once for each variable whose type `read` left open."""
         return UNKNOWN_TYPE
 
+    def stated_type(self, value: Value) -> TensorType:
+        """For `.graph` text, which may have to say more than is proven."""
+        return value.type
+
     def constant(self, value: Value) -> Any:
         """The value's contents, if they are the same in every run."""
         return value.variable.contents

@@ -49,11 +49,18 @@ class Projection:
                 kept = [v for v in original.listed_outputs if v in self.variables]
                 target.listed_outputs = list(map(self.variable, kept))
 
+    def copy_sub_blocks(
+        self, op: Op, parent: Block
+    ) -> tuple[Mapping[str, Any], dict[Block, Block]]:
+        """The op's attributes with copies for its sub-blocks, and the copy of each."""
+        if not op.blocks:
+            return op.attrs, {}
+        blocks = {b: self.copy_block(b, Block(parent.graph, parent, b.native)) for b in op.blocks}
+        return {name: _with_blocks(value, blocks) for name, value in op.attrs.items()}, blocks
+
     def _copy_op(self, op: Op, builder: Builder) -> None:
-        target, attrs = builder.block, op.attrs
-        blocks = {b: self.copy_block(b, Block(target.graph, target, b.native)) for b in op.blocks}
-        if blocks:
-            attrs = {name: _with_blocks(value, blocks) for name, value in attrs.items()}
+        target = builder.block
+        attrs, blocks = self.copy_sub_blocks(op, target)
         operands = [self._reach(value, target) if value else None for value in op.operands]
         for value in op.hidden_reads:
             if not value.variable.is_resource and self._still_read(value, blocks):

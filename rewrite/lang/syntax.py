@@ -333,6 +333,12 @@ class Fresh(Action):
 
 
 @define(eq=False, repr=False, slots=False)
+class Inline(Action):
+    block: Expr
+    arguments: Expr | None
+
+
+@define(eq=False, repr=False, slots=False)
 class Fire(Step):
     rules: tuple[Name, ...]
 

@@ -31,6 +31,7 @@ _DIRECT: dict[str, type[s.Node]] = {
     "set": s.Set,
     "redirect": s.Redirect,
     "fresh": s.Fresh,
+    "inline": s.Inline,
     "once": s.Once,
     "repeat": s.Repeat,
     "run": s.Run,

@@ -89,6 +89,8 @@ def _may_change_nothing(sketch: Sketch) -> bool:
 def _made(rules: Sequence[s.Routine], subject: Subject) -> set[str | None]:
     """The types of the ops that the rules make. None stands for any that they compute or change."""
     mentions = [m for rule in rules for m in subject.ops.mentions(rule) if m.is_new]
-    changes = any(isinstance(c, s.Set | s.Redirect) for rule in rules for c in rule.find(s.Action))
+    changes = any(
+        isinstance(c, s.Set | s.Redirect | s.Inline) for rule in rules for c in rule.find(s.Action)
+    )
     found: set[str | None] = {type for m in mentions for type in m.types or [None]}
     return found | {None} if changes else found

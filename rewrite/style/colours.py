@@ -39,10 +39,10 @@ _NAME = r"[^\W\d]\w*(?:@\w+)*"
 _ITEM = _one_of("dialect use param note def query rule pipeline")
 _CLAUSE = _one_of(
     "match keep unless where let require warn example replace insert move erase set redirect "
-    r"fresh once repeat run on split report group\s+by save\s+as"
+    r"inline fresh once repeat run on split report group\s+by save\s+as"
 )
 _WORD = _one_of("and or not in is if else for as")
-_INFIX = _one_of("to like named before after into by where")
+_INFIX = _one_of("to like named before after into by where with")
 _AFTER_OPERAND = r'(?<=[\w)\]"?][ \t])'
 _BEFORE_OPERAND = rf'(?=[ \t]+(?!{_WORD})[\w("\[])'
 

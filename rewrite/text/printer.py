@@ -87,9 +87,10 @@ class _Printer:
         plainly_here &= not (block.parent and block.parent.find(variable.name))
         if word == "var" and (not used or (plainly_here and not self._whole)):
             return None
-        if first.type == UNKNOWN_TYPE:
+        type = block.graph.dialect.stated_type(first)
+        if type == UNKNOWN_TYPE:
             return None if word == "var" and plainly_here else f"{word} {name}"
-        return f"{word} {name}: {type_text(first.type)}"
+        return f"{word} {name}: {type_text(type)}"
 
     def op(self, op: Op) -> str:
         dialect, arguments = op.block.graph.dialect, _side(op.operands, op.operand_ports)

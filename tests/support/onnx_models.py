@@ -70,7 +70,8 @@ def assert_same_outputs(before, after, feeds):
     assert old.output_names == new.output_names
     for each in feeds:
         for wanted, got in zip(old.run(each), new.run(each), strict=True):
-            np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4, strict=True)
+            assert (np.shape(got), got.dtype) == (np.shape(wanted), wanted.dtype)
+            np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4)
 
 
 def checked(before, result):

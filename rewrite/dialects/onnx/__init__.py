@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from onnx import ModelProto
 
-from rewrite.dialects.onnx import attributes, constants, effects, schemas
+from rewrite.dialects.onnx import attributes, constants, effects, loading, schemas
+from rewrite.dialects.onnx.dtypes import declared_type
 from rewrite.dialects.onnx.folding import Folder
 from rewrite.dialects.onnx.inference import Inference
 from rewrite.dialects.onnx.objections import objection
@@ -19,6 +20,7 @@ from rewrite.errors import RewriteError
 from rewrite.ir.dialect import Contents, Dialect, Schema
 from rewrite.ir.graph import NOTHING, Graph, Op, Value
 from rewrite.ir.types import TensorType
+from rewrite.lang.functions import reads_graph
 
 #: Of a program that states none.
 DEFAULT_OPSET = 23
@@ -41,26 +43,35 @@ class Onnx(Dialect):
         self._shell = model or empty_model(self._opsets)
         self._weights = weights or Weights(None)
         self._constants = constants.Constants(self._weights)
-        local = {schemas.joined_type(f.domain, f.name): f for f in self._shell.functions}
-        overloaded = {schemas.joined_type(f.domain, f.name) for f in local.values() if f.overload}
-        functions = {name: body for name, body in local.items() if name not in overloaded}
-        self._inference = Inference(self._opsets, self._constants, functions)
-        self._local_ops = frozenset(local)
+        local = self._shell.functions
+        self._inference = Inference(self._opsets, self._constants, local)
+        self._local_ops = frozenset(schemas.joined_type(f.domain, f.name) for f in local)
+        self._is_raised = False
         self._settings: dict[str, Any] = {"opset": self._opsets.versions[""]}
         if others := {name: version for name, version in self._opsets.versions.items() if name}:
             self._settings["imports"] = others
-        self._functions = {"evaluate": Folder(self._opsets).evaluate}
-        self._fields = {"is_const": self._constants.has, "elements": self._elements}
+        self._functions: dict[str, Callable[..., Any]] = {
+            "cannot_run": reads_graph(lambda block: self._inference.cannot_run(block)),
+            "evaluate": Folder(self._opsets).evaluate,
+            "model_bytes": self._weights.stored_bytes,
+        }
+        self._fields: dict[str, Callable[[Value], Any]] = {
+            "is_const": self._constants.has,
+            "elements": self._elements,
+        }
+        self._fields["declared"] = lambda value: declared_type(value.variable)
 
     @classmethod
     def read(cls, source: Any, options: Mapping[str, Any]) -> Graph:
         weights = Weights(source if isinstance(source, Path) else None)
         model, name = load_model(source, weights)
+        earlier = imports_of(model).get("")
         if options.get("opset") is not None:
             from rewrite.dialects.onnx.upgrade import raise_opset
 
-            raise_opset(model, options["opset"], name, lambda old: cls.read(old, {}))
+            raise_opset(model, options["opset"], name, weights, lambda old: cls.read(old, {}))
         dialect = cls(model, weights)
+        dialect._is_raised = earlier not in (None, imports_of(model).get(""))
         graph = Graph(dialect)
         Reader(name, dialect._opsets, weights).model(model, graph)
         return graph
@@ -144,10 +155,23 @@ class Onnx(Dialect):
             return None  # The model's own op, which at most reads other values now.
         return objection(op, self._opsets)
 
+    def warnings(self, graph: Graph) -> Iterable[str]:
+        if self._is_raised:
+            yield from loading.missing_kernels(graph, self._opsets)
+        if graph.changed and graph.blocks_made > 1:
+            yield from loading.faulty_bodies(graph, self._inference, self._settings["opset"])
+
     # Values
 
     def type_of(self, value: Value) -> TensorType:
         return self._inference.type_of(value)
+
+    def stated_type(self, value: Value) -> TensorType:
+        """A model is not valid unless its outputs have a rank."""
+        dims = declared_type(value.variable).shape
+        if value.type.shape is not None or dims is None or not value.exits:
+            return value.type
+        return TensorType(value.type.dtype, (None,) * len(dims))
 
     def constant(self, value: Value) -> Any:
         return self._constants.of(value)

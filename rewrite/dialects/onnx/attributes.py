@@ -211,5 +211,14 @@ def _encode_item(item: Any) -> Any:
     return encode_tensor(item) if is_array(item) else item
 
 
+def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
+    """The graph, and all the bodies in it."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            for body in graphs_of(attribute):
+                yield from graphs_in(body)
+
+
 def graphs_of(proto: AttributeProto) -> list[GraphProto]:
     return [proto.g] if proto.HasField("g") else list(proto.graphs)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, TypeProto, helper
 
+from rewrite.ir.graph import Variable
 from rewrite.ir.types import DTYPE_OF_NUMPY, UNKNOWN_TYPE, Dim, Symbol, TensorType
 
 #: As schemas spell each element type.
@@ -61,6 +62,13 @@ def decode_type(proto: TypeProto, symbol: Callable[[str], Dim] = named_dim) -> T
     return TensorType(DTYPE_OF_CODE.get(tensor.elem_type), shape)
 
 
+def declared_type(variable: Variable) -> TensorType:
+    """What the model says. Runtimes check its dtype, but its shape only for the model's inputs."""
+    header = variable.scope.native
+    info = header and (header.inputs.get(variable.name) or header.declared.get(variable.name))
+    return decode_type(info.type) if info else UNKNOWN_TYPE
+
+
 def _spelling(proto: TypeProto) -> str:
     match proto.WhichOneof("value"):
         case "tensor_type":
@@ -69,6 +77,11 @@ def _spelling(proto: TypeProto) -> str:
             return f"seq({_spelling(proto.sequence_type.elem_type)})"
         case "optional_type":
             return f"optional({_spelling(proto.optional_type.elem_type)})"
+        case "map_type":
+            held = _spelling(proto.map_type.value_type).removeprefix("tensor(").removesuffix(")")
+            return f"map({_SPELLING.get(proto.map_type.key_type, '?')}, {held})"
+        case "sparse_tensor_type":
+            return f"sparse_tensor({_SPELLING.get(proto.sparse_tensor_type.elem_type, '?')})"
     return "?"
 
 
@@ -77,7 +90,7 @@ def _own_name(symbol: Symbol) -> str | None:
 
 
 def encode_type(type: TensorType, name: Callable[[Symbol], str | None] = _own_name) -> TypeProto:
-    if type.dtype is None:
+    if type.dtype is None or "map(" in type.dtype or "sparse_tensor(" in type.dtype:
         return TypeProto()
     wrapper, _, inner = type.dtype.partition("(")
     if wrapper in ("seq", "optional"):

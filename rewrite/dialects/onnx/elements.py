@@ -29,11 +29,19 @@ def unknown_dim() -> Symbol:
     return Symbol(object())
 
 
+def with_symbols(type: TensorType) -> TensorType:
+    """Each unknown dim gets a symbol, so that it can be known again downstream."""
+    if type.shape is None or None not in type.shape:
+        return type
+    return TensorType(type.dtype, tuple(unknown_dim() if d is None else d for d in type.shape))
+
+
 class Arithmetic:
     """Computes with dims. A symbol is never negative; None is any number at all."""
 
     def __init__(self) -> None:
         self._derived: dict[Any, Symbol] = {}
+        self._factors: dict[Dim, tuple[Dim, Dim]] = {}
 
     def elements(self, op: Op, operands: list[Any], result: TensorType) -> Any:
         """The result as an array of objects, or None. `operands` are such arrays, or None."""
@@ -64,7 +72,21 @@ class Arithmetic:
         if any(dim is None or (isinstance(dim, int) and dim < 0) for dim in (one, other)):
             return None
         key = kind, (one, other) if kind == "/" else frozenset((one, other))
-        return self._derived.setdefault(key, unknown_dim())
+        found = self._derived.setdefault(key, unknown_dim())
+        if kind == "*":
+            self._factors[found] = one, other
+        return found
+
+    def _vanishes_with(self, dim: Dim, factor: Dim) -> bool:
+        """Whether the dim is 0 whenever the factor is."""
+        if dim in (factor, 0) or any(
+            self._vanishes_with(d, factor) for d in self._factors.get(dim, ())
+        ):
+            return True
+        parts = [
+            part for part in self._factors.get(factor, ()) if isinstance(part, Symbol) or not part
+        ]
+        return bool(parts) and all(self._vanishes_with(dim, part) for part in parts)
 
     def _add(self, one: Dim, other: Dim) -> Dim:
         if isinstance(one, int) and isinstance(other, int):
@@ -110,8 +132,14 @@ class Arithmetic:
         """The shape that Reshape gives."""
         dims = list(target)
         for at, dim in enumerate(target):
-            if dim == 0 and not allow_zero:
-                dims[at] = source[at] if source is not None and at < len(source) else None
+            if allow_zero or (source is not None and at >= len(source)):
+                continue
+            copied = None if source is None else source[at]
+            if dim == 0:
+                dims[at] = copied
+            elif isinstance(dim, Symbol) and not self._vanishes_with(copied, dim):
+                # It may be 0 at run time, which means: copy that dim.
+                dims[at] = copied and self._derived.setdefault(("or", dim, copied), unknown_dim())
         if dims.count(-1) == 1:
             at = dims.index(-1)
             dims[at] = (

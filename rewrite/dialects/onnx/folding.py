@@ -97,7 +97,10 @@ def _fits(contents: Any, value: Value | None) -> bool:
 
 
 def _traps(op: Op, operands: list[Any]) -> bool:
-    """An integer division that would end the process, perhaps in a branch that never runs."""
+    """Whether running it may end the process, though it may lie in a branch that never runs."""
+    sizes = [each.size for each in operands if each is not None and each.ndim]
+    if 0 in sizes and any(sizes):  # Some kernels read an empty operand as far as the others go.
+        return True
     if op.type not in ("Div", "Mod") or len(operands) != 2 or operands[1].dtype.kind not in "iu":
         return False
     dividend, divisor = operands

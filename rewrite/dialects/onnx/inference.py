@@ -1,12 +1,12 @@
 """Works out a value's type when a rule asks, from just the ops that lead to it.
 
-What is inferred comes before what the model declares, because declarations go stale when someone
-makes an input dynamic. Each unknown dim gets a symbol, so that it can be known again downstream.
+A shape is proven from the model's inputs and constants. What the model declares of any other value
+gives only the dtype, since a declared shape goes stale when someone makes an input dynamic.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,29 @@ from onnx import FunctionProto, NodeProto, TensorProto, TypeProto, helper, shape
 
 from rewrite.dialects.onnx.attributes import StoredAttributes
 from rewrite.dialects.onnx.constants import Constants, maker_of
-from rewrite.dialects.onnx.dtypes import decode_type, dtype_of, encode_type, stored_type
-from rewrite.dialects.onnx.elements import FOLLOWED_OPS, Arithmetic, is_followed, unknown_dim
-from rewrite.dialects.onnx.schemas import Opsets, Signature, parameter_at, signature, split_type
+from rewrite.dialects.onnx.control_flow import Bodies, outputs_of
+from rewrite.dialects.onnx.disputes import DISPUTES, undisputed
+from rewrite.dialects.onnx.dtypes import (
+    declared_type,
+    decode_type,
+    dtype_of,
+    encode_type,
+    stored_type,
+)
+from rewrite.dialects.onnx.elements import FOLLOWED_OPS, Arithmetic, is_followed, with_symbols
+from rewrite.dialects.onnx.schemas import (
+    Opsets,
+    Signature,
+    joined_type,
+    parameter_at,
+    signature,
+    split_type,
+)
 from rewrite.dialects.onnx.shapes import (
+    LIKE_FIRST_OPERAND,
     SHAPED_BY_OPERANDS,
-    is_disputed,
+    STRICT_OPS,
     symbolic_shape,
-    undisputed_shape,
 )
 from rewrite.dialects.onnx.weights import encode_tensor
 from rewrite.dialects.onnx.writer import fill_attributes
@@ -32,6 +47,8 @@ from rewrite.ir.types import UNKNOWN_TYPE, Symbol, TensorType
 _INDEXES = ("i64", "i32")
 #: Their results' shapes depend on the contents of operands that are not short lists of integers.
 _SIZED_BY_FLOATS = frozenset({"Resize", "Upsample", "Range", "OneHot"})
+#: In a function, where the `onnx` package infers on its own, its word is not enough for these.
+_DOUBTED = frozenset({*DISPUTES, "Attention", "If", "Loop", "Scan"})
 
 
 def lone_node(op: Op, opsets: Opsets) -> NodeProto:
@@ -46,29 +63,60 @@ def lone_node(op: Op, opsets: Opsets) -> NodeProto:
 
 class Inference:
     def __init__(
-        self, opsets: Opsets, constants: Constants, functions: Mapping[str, FunctionProto]
+        self, opsets: Opsets, constants: Constants, functions: Iterable[FunctionProto]
     ) -> None:
-        self._opsets, self._constants, self._functions = opsets, constants, functions
+        self._opsets, self._constants = opsets, constants
+        self._functions = {(joined_type(f.domain, f.name), f.overload): f for f in functions}
+        self._bodies = Bodies(self._forget)
+        #: The ops that the `onnx` package finds to be wrong for their operands.
+        self._rejected: set[Op] = set()
         self._imports = [helper.make_opsetid(*each) for each in opsets.versions.items()]
         self._arithmetic = Arithmetic()
         self._elements: dict[Variable, Any] = {}
-        self._answers: dict[Any, list[TensorType]] = {}
+        self._answers: dict[Any, tuple[list[TensorType], bool]] = {}
 
     def type_of(self, value: Value) -> TensorType:
         if value.producer is None and value.variable.scope is value.block:
-            return _with_symbols(_given_type(value.variable))
+            return self._given_type(value.variable)
         pending = [value]
         while pending:
             variable, op = pending[-1].variable, pending[-1].producer or maker_of(pending[-1])
             if variable.type is not None:
                 pending.pop()
             elif op is None:
-                variable.type = _with_symbols(_given_type(variable))
+                variable.type = self._given_type(variable)
             elif needed := [v for v in _sources(op) if v and v.variable.type is None]:
                 pending += needed
             else:
                 self._infer(op)
         return value.variable.type or UNKNOWN_TYPE
+
+    def _given_type(self, variable: Variable) -> TensorType:
+        stored = variable.native
+        if variable.contents is not None:
+            return TensorType(dtype_of(variable.contents), variable.contents.shape)
+        if variable.is_input and variable.scope.parent is not None:
+            self._bodies.settle(variable.scope)
+            return variable.type or UNKNOWN_TYPE
+        if stored is None or variable.is_input:
+            return with_symbols(declared_type(variable))
+        values = stored if isinstance(stored, TensorProto) else stored.values
+        return stored_type(values.data_type, tuple(stored.dims[:]))
+
+    def _forget(self, variables: Iterable[Variable]) -> None:
+        for variable in variables:
+            self._elements.pop(variable, None)
+
+    def cannot_run(self, block: Block) -> bool:
+        """Whether an op of the block is sure to fail on the shapes that it gets."""
+        if not isinstance(block, Block):
+            raise TypeError("`cannot_run` takes a block")
+        checked = [op for op in block if op.type in STRICT_OPS]
+        for op in checked:
+            for value in filter(None, op.operands):
+                self.type_of(value)
+            self._result_types(op)
+        return not self._rejected.isdisjoint(checked)
 
     def elements(self, value: Value) -> Any:
         """A short integer tensor as an array of ints, symbols and Nones; None for any other."""
@@ -99,15 +147,15 @@ class Inference:
     def _infer(self, op: Op) -> None:
         for result, type in zip(op.results, self._result_types(op), strict=False):
             if result is not None and result.variable.type is None:
-                if type.shape is None or type.dtype is None:
-                    declared = _declared_type(result.variable)
-                    shape = declared.shape if type.shape is None else type.shape
-                    type = TensorType(type.dtype or declared.dtype, shape)
-                result.variable.type = _with_symbols(type)
+                if type.dtype is None:
+                    type = TensorType(declared_type(result.variable).dtype, type.shape)
+                result.variable.type = with_symbols(type)
 
     def _result_types(self, op: Op) -> Sequence[TensorType]:
         if op.blocks:
-            return [*_control_flow(op), *[UNKNOWN_TYPE] * len(op.results)]
+            return [*self._bodies.result_types(op), *[UNKNOWN_TYPE] * len(op.results)]
+        if op.type in LIKE_FIRST_OPERAND and op.operands and op.operands[0]:
+            return [op.operands[0].type, *[UNKNOWN_TYPE] * len(op.results)]
         if op.type == "Constant" and len(op.results) == 1 and op.results[0]:
             stored = op.native.attribute if isinstance(op.attrs, StoredAttributes) else ()
             if stored and stored[0].HasField("t"):  # Its contents may lie in a side file.
@@ -122,15 +170,16 @@ class Inference:
                 contents = self._sizes_in(op.operands[at], op)
                 data |= {} if contents is None else {at: contents}
         attrs = key_of(op.attrs) if op.attrs else None
-        key = op.type, attrs, *types, key_of(data) if data else None, *map(bool, op.results)
-        found = self._answers.get(key)
-        if found is None:
-            found = self._answers[key] = self._ask_onnx(op, types, data)
+        key: Any = op.type, attrs, *types, key_of(data) if data else None, *map(bool, op.results)
+        if self._functions:
+            key = key, _overload(op)
+        answer = self._answers.get(key)
+        if answer is None:
+            answer = self._answers[key] = self._ask_onnx(op, types, data)
+        (self._rejected.add if answer[1] else self._rejected.discard)(op)
+        found = undisputed(op, answer[0])
         if op.type in SHAPED_BY_OPERANDS and len(found) == 1:
             return [self._sharpened(op, found[0])]
-        if is_disputed(op) and types and types[0]:
-            source = types[0].shape
-            return [TensorType(t.dtype, undisputed_shape(op, source, t.shape)) for t in found]
         return found
 
     def _sizes_in(self, value: Any, op: Op) -> Any:
@@ -159,8 +208,10 @@ class Inference:
 
     def _ask_onnx(
         self, op: Op, types: Sequence[TensorType | None], data: Mapping[int, Any]
-    ) -> list[TensorType]:
-        known, function = self._shape_rule(op), self._functions.get(op.type)
+    ) -> tuple[list[TensorType], bool]:
+        """The results' types, and whether the op was rejected."""
+        known, function = self._shape_rule(op), self._functions.get((op.type, _overload(op)))
+        is_rejected = False
         protos: list[TypeProto | None] = [None] * len(op.results)
         names: dict[Symbol, str] = {}
         given = [
@@ -184,6 +235,11 @@ class Inference:
                 attrs = lone_node(op, self._opsets).attribute
                 inferred = shape_inference.infer_function_output_types(function, given, attrs[:])
                 protos[: len(inferred)] = inferred
+                if any(node.op_type in _DOUBTED or node.domain for node in function.node):
+                    for proto in (each for each in inferred if each.HasField("tensor_type")):
+                        proto.tensor_type.ClearField("shape")
+        except shape_inference.InferenceError as error:
+            is_rejected = "[ShapeInferenceError]" in str(error)
         except Exception:  # Its C++ raises many kinds. An op that it rejects has unknown shapes.
             pass
         symbols = {name: symbol for symbol, name in names.items()}
@@ -191,7 +247,7 @@ class Inference:
         return [
             type if type.dtype else TensorType(self._constrained_dtype(op, at))
             for at, type in enumerate(decoded)
-        ]
+        ], is_rejected
 
     def _shape_rule(self, op: Op) -> Signature | None:
         """Runtimes take a negative axis in any opset, but schemas misread it before opset 11."""
@@ -225,52 +281,12 @@ def _unknown(value: Value) -> Any:
     return np.full(value.type.shape, None, object)
 
 
-def _outputs(block: Block) -> list[Value]:
-    return [block.value_before(variable, None) for variable in block.outputs()]
+def _overload(op: Op) -> str:
+    return op.native.overload if op.native is not None else ""
 
 
 def _sources(op: Op) -> Sequence[Value | None]:
-    return [value for block in op.blocks for value in _outputs(block)] if op.blocks else op.operands
-
-
-def _control_flow(op: Op) -> list[TensorType]:
-    bodies = [[value.type for value in _outputs(block)] for block in op.blocks]
-    if op.type == "If" and len(bodies) == 2:
-        return list(map(_either, *bodies))
-    if op.type in ("Loop", "Scan"):
-        return [TensorType(type.dtype) for type in bodies[0][op.type == "Loop" :]]
-    return []
-
-
-def _either(one: TensorType, other: TensorType) -> TensorType:
-    if one.shape is None or other.shape is None or len(one.shape) != len(other.shape):
-        return TensorType(one.dtype or other.dtype)
-    dims = (a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
-    return TensorType(one.dtype or other.dtype, tuple(dims))
-
-
-def _given_type(variable: Variable) -> TensorType:
-    stored = variable.native
-    if variable.contents is not None:
-        return TensorType(dtype_of(variable.contents), variable.contents.shape)
-    if stored is None or variable.is_input:
-        return _declared_type(variable)
-    values = stored if isinstance(stored, TensorProto) else stored.values
-    return stored_type(values.data_type, tuple(stored.dims[:]))
-
-
-def _declared_type(variable: Variable) -> TensorType:
-    block = variable.scope
-    if block.native is None:
-        return UNKNOWN_TYPE
-    info = block.native.inputs.get(variable.name) or block.native.declared.get(variable.name)
-    if info is None:
-        return UNKNOWN_TYPE
-    # In a body, a named dim may differ from one turn to the next.
-    return decode_type(info.type, lambda name: None) if block.parent else decode_type(info.type)
-
-
-def _with_symbols(type: TensorType) -> TensorType:
-    if type.shape is None or None not in type.shape:
-        return type
-    return TensorType(type.dtype, tuple(unknown_dim() if d is None else d for d in type.shape))
+    """A branch's outputs are typed first, to keep the stack shallow. A loop types its own."""
+    if op.type == "If":
+        return [value for block in op.blocks for value in outputs_of(block)]
+    return [*op.operands, *(value for value in op.hidden_reads if not value.variable.is_resource)]

@@ -20,7 +20,7 @@ def _reshape(op: Op, data: Any, shape: Any = None) -> Any:
     dims = _listed(op, "shape", shape) or []
     if min(dims, default=0) < -1:
         raise ValueError("not a shape")
-    copies = not op.attr("allowzero")
+    copies = op.attr("allowzero") != 1
     return data.reshape([data.shape[i] if copies and not d else d for i, d in enumerate(dims)])
 
 
@@ -29,6 +29,14 @@ def _squeeze(op: Op, data: Any, axes: Any = None) -> Any:
     if listed == []:
         raise ValueError("runtimes differ on an empty list of axes")
     return np.squeeze(data, None if listed is None else tuple(listed))
+
+
+def as_slice(size: int, start: int, end: int, step: int) -> slice:
+    """Raises ValueError where runtimes differ."""
+    if end in (2**31 - 1, 2**63 - 1) and (step < 0 or end < size):
+        raise ValueError("onnxruntime reads this end as: to the last element, either way")
+    # Going backwards, ONNX clamps a start that lies before the data; Python yields nothing.
+    return slice(max(start, -size), end, step)
 
 
 def _slice(op: Op, data: Any, *given: Any) -> Any:
@@ -40,10 +48,7 @@ def _slice(op: Op, data: Any, *given: Any) -> Any:
     index = [slice(None)] * data.ndim
     for at, (start, end) in enumerate(zip(starts, ends, strict=True)):
         axis, step = axes[at] if axes else at, steps[at] if steps else 1
-        if step < 0 and end >= 2**31 - 1:
-            raise ValueError("runtimes differ on this end")
-        # Going backwards, ONNX clamps a start that lies before the data; Python yields nothing.
-        index[axis] = slice(max(start, -data.shape[axis]), end, step)
+        index[axis] = as_slice(data.shape[axis], start, end, step)
     return data[tuple(index)]
 
 

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 from rewrite.dialects.onnx import attributes
+from rewrite.dialects.onnx.declarations import FREE_INITIALIZERS
 from rewrite.dialects.onnx.schemas import Opsets, joined_type
 from rewrite.dialects.onnx.weights import Weights, tensors_in
 from rewrite.errors import RewriteError
@@ -85,11 +86,13 @@ class Reader:
     def __init__(self, name: str, opsets: Opsets, weights: Weights) -> None:
         self._name, self._opsets, self._weights = name, opsets, weights
         self._nests: dict[str, bool] = {}
+        self._lists_weights = False
 
     def model(self, model: ModelProto, graph: Graph) -> None:
         for part in (*model.functions, *model.training_info):
             for tensor in tensors_in(part):
                 self._weights.admit(tensor)
+        self._lists_weights = 0 < model.ir_version < FREE_INITIALIZERS
         self._block(model.graph, Builder(graph.root))
         if bytes in set(map(type, (*graph.names, *self._opsets.versions))):
             raise self._fault(_NOT_TEXT)
@@ -118,7 +121,9 @@ class Reader:
             self._weights.admit(sparse.values)
             self._weights.admit(sparse.indices)
         for name, tensor in stored:
-            (variables.get(name) or declare(name)).native = tensor
+            variable = variables.get(name) or declare(name)
+            variable.native = tensor
+            variable.is_input &= not self._lists_weights  # There, no caller can override it.
         nodes, outputs = graph.node[:], [info.name for info in graph.output]
         header = block.native = Header(graph)
         done = self._nodes(nodes, builder)

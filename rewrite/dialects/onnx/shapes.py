@@ -1,16 +1,25 @@
-"""Result shapes that the `onnx` package cannot tell, or tells otherwise than runtimes do."""
+"""Result shapes that the `onnx` package cannot tell."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-
-import numpy as np
+from contextlib import suppress
 
 from rewrite.dialects.onnx.elements import Arithmetic
+from rewrite.dialects.onnx.kernels import as_slice
 from rewrite.ir.graph import Op
 from rewrite.ir.types import Dim, Symbol
 
 SHAPED_BY_OPERANDS = frozenset({"ConstantOfShape", "Expand", "Range", "Reshape", "Slice"})
+#: Ops of onnxruntime's own whose first result has the type of the first operand.
+LIKE_FIRST_OPERAND = frozenset(
+    f"com.microsoft.{name}"
+    for name in "BiasGelu FastGelu Gelu QuickGelu RotaryEmbedding SkipLayerNormalization "
+    "SkipSimplifiedLayerNormalization".split()
+)
+#: Where the `onnx` package rejects one of these for its shapes, it fails at run time too.
+STRICT_OPS = frozenset("Add Div Gemm MatMul Mul Squeeze Sub Transpose Unsqueeze Where".split())
+
 _Dims = Sequence[Dim] | None
 _TO_THE_END = 2**63 - 1
 
@@ -23,7 +32,7 @@ def symbolic_shape(
         case "ConstantOfShape", [list() as dims]:
             return dims
         case "Reshape", [_, list() as dims]:
-            return arithmetic.reshaped(source, dims, bool(op.attr("allowzero")))
+            return arithmetic.reshaped(source, dims, op.attr("allowzero") == 1)
         case "Expand", [_, list() as dims] if source is not None:
             rank = max(len(dims), len(source))
             padded = ([1] * (rank - len(side)) + [*side] for side in (source, dims))
@@ -35,44 +44,6 @@ def symbolic_shape(
             axes = range(len(starts)) if absent[0] else rest[0]
             return _sliced(source, starts, ends, axes, [1] * len(starts) if absent[1] else rest[1])
     return None
-
-
-def is_disputed(op: Op) -> bool:
-    if op.type == "Squeeze":  # With an empty list of axes, it squeezes all, or none.
-        axes = op.operands[1] if len(op.operands) > 1 else None
-        return op.attr("axes") == () or (axes is not None and axes.type.shape == (0,))
-    return op.type in ("Resize", "Upsample") or bool(op.attrs and op.attrs.get("ceil_mode"))
-
-
-def undisputed_shape(op: Op, source: _Dims, inferred: _Dims) -> tuple[Dim, ...] | None:
-    """The inferred shape, less the dims that runtimes work out otherwise."""
-    if op.type == "Squeeze" or source is None or inferred is None or len(source) != len(inferred):
-        return None
-    agrees = _scales_alike if op.type in ("Resize", "Upsample") else _pools_alike
-    return tuple(
-        None
-        if isinstance(old, int) and isinstance(new, int) and not agrees(op, at, old, new)
-        else new
-        for at, (old, new) in enumerate(zip(source, inferred, strict=True))
-    )
-
-
-def _scales_alike(op: Op, axis: int, size: int, inferred: int) -> bool:
-    """10 * 0.7 is 7 in a runtime's 32 bits, and less than 7 in the `onnx` package's 64."""
-    operand = op.operands[min(2, len(op.operands) - 1)] if len(op.operands) > 1 else None
-    scales = operand.const if operand else op.attr("scales")
-    if scales is None or not len(scales):
-        return True
-    rank = len(op.operands[0].type.shape or ()) if op.operands[0] else 1
-    axes = [each % rank for each in op.attr("axes") or range(rank)]
-    scale = dict(zip(axes, scales, strict=False)).get(axis, 1)
-    return bool(np.floor(np.float32(size) * np.float32(scale)) == inferred)
-
-
-def _pools_alike(op: Op, axis: int, size: int, inferred: int) -> bool:
-    """With `ceil_mode`, older schemas count a last window that starts behind the data."""
-    stride, pad = (dict(enumerate(op.attr(name) or (), 2)) for name in ("strides", "pads"))
-    return axis < 2 or bool((inferred - 1) * stride.get(axis, 1) < size + pad.get(axis, 0))
 
 
 def _broadcast(one: Dim, other: Dim) -> Dim:
@@ -93,5 +64,13 @@ def _sliced(
         if not isinstance(axis, int) or not -len(dims) <= axis < len(dims):
             return None
         if start != 0 or step != 1 or end not in (dims[axis], _TO_THE_END):
-            dims[axis] = None
+            dims[axis] = _slice_length(dims[axis], start, end, step)
     return dims
+
+
+def _slice_length(size: Dim, start: Dim, end: Dim, step: Dim) -> int | None:
+    match size, start, end, step:
+        case int(size), int(start), int(end), int(step):
+            with suppress(ValueError):
+                return len(range(size)[as_slice(size, start, end, step)])
+    return None

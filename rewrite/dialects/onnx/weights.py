@@ -23,6 +23,8 @@ from rewrite.ir.types import DTYPES
 _MAPPED_BYTES = 1 << 20
 #: Smaller tensors stay in the model: shape inference cannot see into a side file.
 _INLINE_BYTES = 1024
+#: So do lists of integers, which may be sizes, up to this length, and all sparse indices.
+_INLINE_INTEGERS = 1 << 16
 _CHUNK_BYTES = 16 << 20
 _PAGE_BYTES = 4096
 _MOST_PROTOBUF_BYTES = (2 << 30) - (64 << 20)
@@ -63,13 +65,18 @@ def is_external(tensor: TensorProto) -> bool:
 
 def tensors_in(message: Message) -> Iterator[TensorProto]:
     """Every tensor of a model, a function, a node or a sparse tensor."""
+    return (tensor for _, tensor in _held_tensors(message))
+
+
+def _held_tensors(message: Message, holder: str = "") -> Iterator[tuple[str, TensorProto]]:
+    """Each with the name of the field that holds it."""
     if isinstance(message, TensorProto):
-        yield message
+        yield holder, message
         return
     for field, held in message.ListFields():
         if field.name in _HOLDERS and field.message_type is not None:
             for inner in [held] if isinstance(held, Message) else held:
-                yield from tensors_in(inner)
+                yield from _held_tensors(inner, field.name)
 
 
 class Weights:
@@ -191,9 +198,12 @@ class Weights:
                 tensor.raw_data = bytes(data)
         if self.any_external and self._source is not None:
             for tensor in filter(is_external, tensors_in(model)):
-                tensor.raw_data = b"".join(self._chunks(self._extent(tensor)))
-                tensor.ClearField("external_data")
-                tensor.ClearField("data_location")
+                self._bring_in(tensor)
+
+    def _bring_in(self, tensor: TensorProto) -> None:
+        tensor.raw_data = b"".join(self._chunks(self._extent(tensor)))
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
 
     def files(self, model: ModelProto, path: Path, weight: int) -> dict[Path, Any]:
         """The model's file, and one beside it if it had external data or is too large for one.
@@ -204,10 +214,20 @@ class Weights:
             return {path: self.cloakroom.check_out(model.SerializeToString())}
         side, end = self._side_file(path), 0
         pieces: list[Piece | _Extent] = []
-        for tensor in tensors_in(model):
+        for holder, tensor in _held_tensors(model):
+            stays = holder == "indices" or _is_list_of_integers(tensor)
+            if (
+                is_external(tensor)
+                and self._source
+                and (stays or _bytes_needed(tensor) in range(65))
+            ):
+                self._bring_in(tensor)  # A rule may have made it the operand that gives a shape.
+                continue
             if not is_external(tensor):
                 data = self.cloakroom.claim(tensor.raw_data)
-                if len(data) < _INLINE_BYTES:
+                if stays and len(data) >= _INLINE_BYTES:
+                    tensor.raw_data = bytes(data)
+                if stays or len(data) < _INLINE_BYTES:
                     continue
                 piece: Piece | _Extent = data
             elif self._source is None:
@@ -247,6 +267,11 @@ class Weights:
     def _is_foreign(self, side: Path) -> bool:
         """A model that came without its weights may still point to what is there."""
         return self._source is None and self.any_external and os.path.lexists(side)
+
+
+def _is_list_of_integers(tensor: TensorProto) -> bool:
+    integers = tensor.data_type in (TensorProto.INT64, TensorProto.INT32)
+    return integers and len(tensor.dims) < 2 and sum(tensor.dims) <= _INLINE_INTEGERS
 
 
 def _entries(tensor: TensorProto) -> dict[str, str]:

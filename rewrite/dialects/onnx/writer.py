@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, ValueInfoProto, helper
 
 from rewrite.dialects.onnx import attributes
+from rewrite.dialects.onnx.declarations import FREE_INITIALIZERS, reconcile, unlist_initializers
 from rewrite.dialects.onnx.dtypes import DTYPE_OF_CODE, encode_type, numpy_dtype
 from rewrite.dialects.onnx.reader import Header, imports_of
 from rewrite.dialects.onnx.schemas import Opsets, split_type
@@ -17,8 +19,6 @@ from rewrite.dialects.onnx.weights import encode_tensor
 from rewrite.errors import RewriteError
 from rewrite.ir.graph import Block, Graph, Op, Value, Variable
 
-#: Before this IR version, every initializer had to be an input too.
-_FREE_INITIALIZERS = 4
 _ITEM_BYTES = {code: numpy_dtype(dtype).itemsize for code, dtype in DTYPE_OF_CODE.items()}
 
 
@@ -31,7 +31,7 @@ def least_ir_version(opset: int) -> int:
 
 def empty_model(opsets: Opsets) -> ModelProto:
     imports = [helper.make_opsetid(*each) for each in opsets.versions.items()]
-    version = max(_FREE_INITIALIZERS, least_ir_version(opsets.versions[""]))
+    version = max(FREE_INITIALIZERS, least_ir_version(opsets.versions[""]))
     return ModelProto(ir_version=version, opset_import=imports, producer_name="rewrite")
 
 
@@ -61,8 +61,9 @@ class Writer:
         self._block(graph.root, model.graph)
         for domain in sorted(self._new_domains - imports_of(model).keys()):
             model.opset_import.add(domain=domain, version=self._opsets.versions.get(domain, 1))
-        if self._has_constants and model.ir_version < _FREE_INITIALIZERS:
-            model.ir_version = _FREE_INITIALIZERS
+        if self._has_constants and model.ir_version < FREE_INITIALIZERS:
+            model.ir_version = FREE_INITIALIZERS
+            unlist_initializers(model.graph)
             if not model.opset_import:
                 model.opset_import.add(domain="", version=1)
         return model
@@ -78,14 +79,19 @@ class Writer:
             graph.CopyFrom(header.shell)
         if block.parent is not None:
             self._avoid_outer_names(block)
-        inputs = [variable for variable in block.variables.values() if variable.is_input]
-        graph.input.extend(self._infos(inputs, block, header.inputs if header else {}))
+        listed = header.inputs if header else {}
+        present = self._initializers(block, graph, header)
+        inputs = [
+            v for n, v in block.variables.items() if v.is_input or (n in listed and n in present)
+        ]
+        graph.input.extend(self._infos(inputs, block, listed))
         graph.output.extend(self._infos(block.outputs(), block, header.outputs if header else {}))
-        present = self._initializers(block, graph, header.idle if header else set())
-        nodes, renamed = graph.node, self._renamed
+        nodes, renamed, moved = graph.node, self._renamed, []
         for op in block:
             if op.native is None or op.changed or op.blocks or renamed:
-                self._node(op, nodes.add())
+                self._node(op, node := nodes.add())
+                if node.name and op.changed:
+                    moved.append(node)
             else:
                 nodes.append(op.native)
         if header is not None and header.inner:
@@ -94,6 +100,29 @@ class Writer:
             graph.value_info.extend(
                 [i for i in header.inner if i.name in present or not block.graph.changed]
             )
+        if moved:  # An op that left a sub-block may have the name of one out here.
+            counts = Counter(node.name for node in nodes)
+            for node in (node for node in moved if counts[node.name] > 1):
+                node.ClearField("name")
+        if block.graph.changed and header is not None:
+            self._reconcile(block, graph)
+
+    def _reconcile(self, block: Block, graph: GraphProto) -> None:
+        """A runtime can infer more of the result than it could of the input."""
+        variables = {self._name(variable): variable for variable in block.variables.values()}
+        is_body = block.parent is not None
+        sides = (
+            (graph.value_info, False),
+            (graph.output, not is_body),
+            (graph.input[:] * is_body, False),
+        )
+        for infos, is_interface in sides:
+            for info in infos:
+                variable = variables.get(info.name)
+                if variable and any(
+                    d.HasField("dim_value") for d in info.type.tensor_type.shape.dim
+                ):
+                    reconcile(info, block.value_before(variable, None).type, is_interface)
 
     def _avoid_outer_names(self, block: Block) -> None:
         """A rewrite may have brought an outer value of the same name ahead of this block."""
@@ -117,9 +146,10 @@ class Writer:
             info.name = self._name(variable)
             yield info
 
-    def _initializers(self, block: Block, graph: GraphProto, idle: set[str]) -> set[str]:
+    def _initializers(self, block: Block, graph: GraphProto, header: Header | None) -> set[str]:
         """Returns their names, and the inputs'."""
         written = set()
+        idle, listed = (header.idle, header.inputs) if header else (set(), {})
         for name, variable in block.variables.items():
             stored: Any = variable.native
             if variable.is_input:
@@ -132,7 +162,7 @@ class Writer:
             ):
                 continue
             written.add(name)
-            self._has_constants |= not variable.is_input
+            self._has_constants |= not variable.is_input and name not in listed
             if stored is None:
                 stored = encode_tensor(variable.contents, name)
             if isinstance(stored, SparseTensorProto):
@@ -142,8 +172,8 @@ class Writer:
                 tensor = graph.initializer.add()
                 tensor.CopyFrom(stored)
                 self.weight += math.prod(stored.dims[:]) * _ITEM_BYTES.get(stored.data_type, 1)
-            if variable in self._renamed:
-                tensor.name = self._renamed[variable]
+            if tensor.name != self._name(variable):
+                tensor.name = self._name(variable)
         return written
 
     def _names(self, values: Sequence[Value | None]) -> list[str]:

@@ -27,7 +27,7 @@ def type_of_last(body, tail=""):
         ("d = Shape<end = 1>(x) y = Slice(x, zero, d)", "f32[b, s, 6]"),
         ("d = Shape<end = 1>(x) e = Sub(d, one) y = ConstantOfShape(e)", "f32[_]"),
         ("stale = ReduceMax<keepdims = 0>(x, one) y = Relu(stale)", "f32[b, 6]"),
-        ("odd = local.Unknown(x) y = Relu(odd)", "f32[7]"),
+        ("odd = local.Unknown(x) y = Relu(odd)", "f32[...]"),
         ("a = local.Unknown(x) y = Add(a, x)", "f32[...]"),
         ("a = SequenceConstruct(x, x) y = SequenceAt(a, zero)", "f32[...]"),
         (

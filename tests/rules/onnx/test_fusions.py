@@ -154,7 +154,8 @@ def test_attention_with_any_mask(mask):
     body = """kt = Transpose<perm = [0, 1, 3, 2]>(k) sq = Mul(q, c) sk = Mul(kt, c)
               p = MatMul(sq, sk) m = Add(mask, p) w = Softmax(m) y = MatMul(w, v)"""
     found = left(inputs, [4], body, 23, **floats(c=0.7)).split()
-    assert [each for each in found if each not in ("Shape", "Concat", "Expand")] == ["Attention"]
+    on_the_mask = "Shape", "Concat", "Expand", "ReduceMax", "Max", "Sub"
+    assert [each for each in found if each not in on_the_mask] == ["Attention"]
 
 
 @pytest.mark.parametrize(
@@ -209,5 +210,6 @@ def test_an_encoder_loses_its_shape_arithmetic():
 
 def test_an_encoder_is_fused_in_opset_23():
     assert " ".join(op_types(optimized(encoder(), opset=23))) == (
-        "Unsqueeze MatMul Add Split Shape Concat Expand Attention Add LayerNormalization Gelu"
+        "Unsqueeze MatMul Add Split ReduceMax Max Sub Sub Shape Concat Expand "
+        "Attention Add LayerNormalization Gelu"
     )

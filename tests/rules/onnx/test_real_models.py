@@ -70,7 +70,7 @@ def minilm():
         pytest.skip(f"MiniLM cannot be downloaded: {error}")
 
 
-@pytest.mark.parametrize(("params", "most"), [({}, 322), ({"opset": 23}, 125)])
+@pytest.mark.parametrize(("params", "most"), [({}, 322), ({"opset": 23}, 129)])
 def test_minilm(minilm, params, most):
     after = optimizer().apply(minilm, params).program
     assert census(after).total() <= most

@@ -112,8 +112,8 @@ def test_an_initializer_that_is_an_input_is_no_constant():
         ("a = Unsqueeze(x, l1) t = Unsqueeze(a, l0)", 13, 5, "Unsqueeze"),
         ("a = Unsqueeze<axes = [-1]>(x) t = Unsqueeze<axes = [0]>(a)", 11, 5, "Unsqueeze"),
         (
-            "d = Shape(x) f = Flatten<axis = 2>(x) s = Softmax(f) t = Reshape(s, d)",
-            13,
+            "d = Shape(x) f = Flatten<axis = 2>(x) s = Softmax(f) t = Reshape<allowzero = 1>(s, d)",
+            14,
             3,
             "Softmax",
         ),
@@ -141,13 +141,13 @@ def test_a_large_weight_is_folded_if_it_does_not_grow():
         "RandomUniformLike(w)",
         "Bernoulli(w)",
         "Dropout(w, half, yes)",
-        "If(yes) <then_branch = p () => (float[2] u) { u = RandomNormalLike(w) },"
+        "If(maybe) <then_branch = p () => (float[2] u) { u = RandomNormalLike(w) },"
         " else_branch = q () => (float[2] v) { v = Neg(x) }>",
         "com.example.Unknown(w)",
     ],
 )
 def test_random_and_unknown_ops_are_neither_merged_nor_folded(random):
-    text = f"(float[2] x) => (float[2] y) {{ a = {random} b = {random} y = Sub(a, b) }}"
+    text = f"(float[2] x, bool maybe) => (float[2] y) {{ a = {random} b = {random} y = Sub(a, b) }}"
     before = model(text, imports=', "com.example" : 1', w=(2,), half=np.float32(0.5), yes=True)
     assert op_types(optimizer().apply(before).program) == op_types(before)
 

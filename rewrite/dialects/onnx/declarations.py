@@ -1,0 +1,35 @@
+"""Keeps what a model declares from contradicting what a runtime will infer of the result."""
+
+from __future__ import annotations
+
+from onnx import GraphProto, ValueInfoProto
+
+from rewrite.dialects.onnx.attributes import graphs_in
+from rewrite.ir.types import Symbol, TensorType
+
+#: Before this IR version, every initializer had to be an input too.
+FREE_INITIALIZERS = 4
+
+
+def reconcile(info: ValueInfoProto, proven: TensorType, is_interface: bool) -> None:
+    """Drop each dim that is negative or false. Inside the model, also a size that may vary."""
+    tensor = info.type.tensor_type
+    dims = tensor.shape.dim
+    if proven.shape is not None and tensor.HasField("shape") and len(dims) != len(proven.shape):
+        del dims[:]
+        for _ in proven.shape:
+            dims.add()
+    for dim, known in zip(dims, proven.shape or [None] * len(dims), strict=False):
+        if dim.HasField("dim_value"):
+            varies = isinstance(known, Symbol) and not is_interface
+            if dim.dim_value < 0 or varies or (isinstance(known, int) and known != dim.dim_value):
+                dim.ClearField("dim_value")
+
+
+def unlist_initializers(graph: GraphProto) -> None:
+    """For a model that leaves IR 3. Its weights would turn into inputs, in its bodies too."""
+    for each in graphs_in(graph):
+        stored = {tensor.name for tensor in each.initializer}
+        kept = [info for info in each.input if info.name not in stored]
+        del each.input[:]
+        each.input.extend(kept)

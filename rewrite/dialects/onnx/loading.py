@@ -1,0 +1,88 @@
+"""Why onnxruntime may refuse to load a result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.util import find_spec
+
+from onnx import GraphProto, ModelProto, ValueInfoProto, helper
+
+from rewrite.dialects.onnx.control_flow import outputs_of
+from rewrite.dialects.onnx.dtypes import encode_type
+from rewrite.dialects.onnx.inference import Inference, lone_node
+from rewrite.dialects.onnx.runtime import CannotRun, Session
+from rewrite.dialects.onnx.schemas import Opsets
+from rewrite.dialects.onnx.writer import least_ir_version
+from rewrite.ir.graph import Graph, Op
+from rewrite.ir.types import Dim, TensorType
+
+_ALWAYS_LOADS = 12
+
+
+def missing_kernels(graph: Graph, opsets: Opsets) -> Iterator[str]:
+    """For a model whose opset was raised. Kernels for the newest forms of ops come late."""
+    if find_spec("onnxruntime") is None:
+        return
+    opset = opsets.versions[""]
+    if opset > _ALWAYS_LOADS and not _loads_opset(opset):
+        yield f"the installed onnxruntime cannot load a model of opset {opset}"
+        return
+    samples: dict[tuple[str | None, ...], Op] = {}
+    for op in graph:
+        known = None if "." in op.type or op.blocks else opsets.signature(op.type)
+        if known and op.type != "Constant":
+            dtypes = [value.type.dtype for value in op.operands if value]
+            if None not in dtypes:
+                samples.setdefault((op.type, *dtypes), op)
+    lacking = (
+        op for op in samples.values() if "NOT_IMPLEMENTED" in _load_error(_alone(op, opsets), opset)
+    )
+    for op in lacking:
+        yield f"onnxruntime has no CPU kernel for {op} in opset {opset}; try a lower `opset`"
+
+
+def faulty_bodies(graph: Graph, inference: Inference, opset: int) -> Iterator[str]:
+    """A runtime checks bodies that never run too, and knows more of their shapes than before."""
+    for op in (op for op in graph if op.blocks):
+        if any(map(inference.cannot_run, op.blocks)):
+            yield f"a body of {op} does not fit its shapes, so onnxruntime may refuse the model"
+        elif op.type == "If" and opset < 11:
+            shapes = ([value.type.shape for value in outputs_of(body)] for body in op.blocks)
+            if any(map(_conflict, *shapes)):
+                yield f"the branches of {op} differ in shape, which needs `opset` 11 or later"
+
+
+def _conflict(one: Sequence[Dim] | None, other: Sequence[Dim] | None) -> bool:
+    if one is None or other is None:
+        return False
+    pairs = zip(one, other, strict=False)
+    return len(one) != len(other) or any(type(a) is type(b) is int and a != b for a, b in pairs)
+
+
+@cache
+def _loads_opset(opset: int) -> bool:
+    node = helper.make_node("Constant", [], ["y"], value_float=0.0)
+    return not _load_error(
+        GraphProto(name="probe", node=[node], output=[ValueInfoProto(name="y")]), opset
+    )
+
+
+def _alone(op: Op, opsets: Opsets) -> GraphProto:
+    node = lone_node(op, opsets)
+    graph = GraphProto(name="probe", node=[node])
+    for name, value in zip(node.input, op.operands, strict=True):
+        if value is not None:
+            graph.input.add(name=name, type=encode_type(TensorType(value.type.dtype)))
+    for name in filter(None, node.output):
+        graph.output.add(name=name)
+    return graph
+
+
+def _load_error(graph: GraphProto, opset: int) -> str:
+    imports = [helper.make_opsetid("", opset)]
+    try:
+        Session(ModelProto(ir_version=least_ir_version(opset), opset_import=imports, graph=graph))
+    except CannotRun as error:
+        return str(error)
+    return ""
