@@ -385,11 +385,12 @@ def faults(seed, fired=None):
         except rewrite.RewriteError as error:
             yield f"seed {seed} {params}: {error}"
             continue
-        if any("differ in shape" in event.reason for event in result.log):
-            continue  # The motif broke a rule of old opsets, and the pipeline said so.
+        warned = any("If(" in event.reason for event in result.log if event.kind == "warning")
         if fired is not None:
             fired.update(event.rule for event in result.log if event.kind == "fired")
         for sizes, wanted, got in zip(SIZES, truth, run(result.program, *feeds), strict=False):
+            if warned and isinstance(got, Failure) and re.search(r"\(If\)|If node", got.message):
+                continue
             if not isinstance(wanted, Failure) and (words := _difference(wanted, got)):
                 yield f"seed {seed} {params} at {sizes}: {words}"
                 break

@@ -152,7 +152,10 @@ def _is_valid(model):
         attrs = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         if node.op_type == "Concat" and any(0 in shape for shape in (first, *others)):
             return False
-        if node.op_type == "NegativeLogLikelihoodLoss" and others[0] != first[:1] + first[2:]:
+        if (
+            node.op_type == "NegativeLogLikelihoodLoss"
+            and others != [first[:1] + first[2:], first[1:2]][: len(others)]
+        ):
             return False
         if any(k > size for k, size in zip(attrs.get("kernel_shape", ()), first[2:], strict=False)):
             return False

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from onnx import GraphProto, ValueInfoProto
+from functools import lru_cache
+
+from onnx import GraphProto, TypeProto, ValueInfoProto
 
 from rewrite.dialects.onnx.attributes import graphs_in
+from rewrite.dialects.onnx.dtypes import decode_type
 from rewrite.ir.types import Symbol, TensorType
 
 #: Before this IR version, every initializer had to be an input too.
 FREE_INITIALIZERS = 4
+
+
+@lru_cache(maxsize=1024)  # A model has many values and few types.
+def is_reconciled(declared: bytes, proven: TensorType) -> bool:
+    return decode_type(TypeProto.FromString(declared)) == proven
 
 
 def reconcile(info: ValueInfoProto, proven: TensorType, is_interface: bool) -> None:

@@ -67,6 +67,8 @@ class Inference:
     ) -> None:
         self._opsets, self._constants = opsets, constants
         self._functions = {(joined_type(f.domain, f.name), f.overload): f for f in functions}
+        #: The ops for which the package, and so a runtime too, infers a size that may be wrong.
+        self.misjudged: set[Op] = set()
         self._bodies = Bodies(self._forget)
         #: The ops that the `onnx` package finds to be wrong for their operands.
         self._rejected: set[Op] = set()
@@ -178,6 +180,8 @@ class Inference:
             answer = self._answers[key] = self._ask_onnx(op, types, data)
         (self._rejected.add if answer[1] else self._rejected.discard)(op)
         found = undisputed(op, answer[0])
+        if found is not answer[0] and op.type != "Slice" and _sizes(found) < _sizes(answer[0]):
+            self.misjudged.add(op)
         if op.type in SHAPED_BY_OPERANDS and len(found) == 1:
             return [self._sharpened(op, found[0])]
         return found
@@ -279,6 +283,10 @@ class Inference:
 
 def _unknown(value: Value) -> Any:
     return np.full(value.type.shape, None, object)
+
+
+def _sizes(types: Sequence[TensorType]) -> int:
+    return sum(type(dim) is int for each in types for dim in each.shape or ())
 
 
 def _overload(op: Op) -> str:

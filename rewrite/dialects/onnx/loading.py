@@ -44,7 +44,14 @@ def missing_kernels(graph: Graph, opsets: Opsets) -> Iterator[str]:
 
 def faulty_bodies(graph: Graph, inference: Inference, opset: int) -> Iterator[str]:
     """A runtime checks bodies that never run too, and knows more of their shapes than before."""
+    causes: dict[Op, Op] = {}
+    for op in graph if inference.misjudged else ():
+        sources = (causes.get(value.producer) for value in op.reads() if value.producer)
+        if cause := op if op in inference.misjudged else next(filter(None, sources), None):
+            causes[op] = cause
     for op in (op for op in graph if op.blocks):
+        if op.type == "If" and op in causes:  # It makes its results at their inferred sizes.
+            yield f"onnxruntime may infer a wrong shape for {causes[op]}, and then fail in {op}"
         if any(map(inference.cannot_run, op.blocks)):
             yield f"a body of {op} does not fit its shapes, so onnxruntime may refuse the model"
         elif op.type == "If" and opset < 11:

@@ -11,7 +11,12 @@ from typing import Any
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, ValueInfoProto, helper
 
 from rewrite.dialects.onnx import attributes
-from rewrite.dialects.onnx.declarations import FREE_INITIALIZERS, reconcile, unlist_initializers
+from rewrite.dialects.onnx.declarations import (
+    FREE_INITIALIZERS,
+    is_reconciled,
+    reconcile,
+    unlist_initializers,
+)
 from rewrite.dialects.onnx.dtypes import DTYPE_OF_CODE, encode_type, numpy_dtype
 from rewrite.dialects.onnx.reader import Header, imports_of
 from rewrite.dialects.onnx.schemas import Opsets, split_type
@@ -118,11 +123,10 @@ class Writer:
         )
         for infos, is_interface in sides:
             for info in infos:
-                variable = variables.get(info.name)
-                if variable and any(
-                    d.HasField("dim_value") for d in info.type.tensor_type.shape.dim
-                ):
-                    reconcile(info, block.value_before(variable, None).type, is_interface)
+                if (variable := variables.get(info.name)) is not None:
+                    proven = variable.type or block.value_before(variable, None).type
+                    if not is_reconciled(info.type.SerializeToString(), proven):
+                        reconcile(info, proven, is_interface)
 
     def _avoid_outer_names(self, block: Block) -> None:
         """A rewrite may have brought an outer value of the same name ahead of this block."""
