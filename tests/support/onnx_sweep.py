@@ -153,7 +153,7 @@ def _is_valid(model):
         if node.op_type == "Concat" and any(0 in shape for shape in (first, *others)):
             return False
         if (
-            node.op_type == "NegativeLogLikelihoodLoss"
+            node.op_type.endswith("Loss")
             and others != [first[:1] + first[2:], first[1:2]][: len(others)]
         ):
             return False
