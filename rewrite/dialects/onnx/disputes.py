@@ -64,9 +64,9 @@ def _opset(op: Op) -> int:
 
 @_dispute("Squeeze")
 def _empty_axes(op: Op, source: _Shape, inferred: _Shape) -> Collection[int] | None:
-    """With an empty list of axes, it squeezes all, or none. The oldest schema wants them sorted."""
+    """With an empty list of axes, it squeezes all, or none. Before opset 11 they must ascend."""
     axes = op.attr("axes")
-    unsorted = axes and list(axes) != sorted(axes) and _opset(op) < 11
+    unsorted = axes and list(axes) != sorted(set(axes)) and _opset(op) < 11
     return None if axes == () or unsorted or _shape(op, 1) == (0,) else ()
 
 
