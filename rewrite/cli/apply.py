@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -42,6 +43,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     rules, params = options.load_rules(args), options.params_of(args)
+    piped = args.out.as_posix() in ("/dev/stdout", "/dev/fd/1")
+    if piped:
+        os.write(1, b"")  # Fails if standard output is closed.
     census, progress = Census(), Progress(wanted=not args.quiet)
     observers: list[Observer] = [census, progress]
     if args.html:
@@ -79,7 +83,6 @@ def run(args: argparse.Namespace) -> int:
     for line in trouble_lines(summary | {"refused": []} if args.quiet and not faults else summary):
         print(line, file=sys.stderr)
     if not args.quiet:
-        piped = args.out.as_posix() in ("/dev/stdout", "/dev/fd/1")
         lines = [as_json(summary)] if args.json else [*summary_lines(summary), *_outcome(summary)]
         print(*lines, sep="\n", file=sys.stderr if piped else sys.stdout, flush=True)
     if differences:

@@ -220,8 +220,10 @@ class _Ports:
         return flat, ports_of((name, len(held)) for name, held in ports.items())
 
 
-def _all_literal(items: s.ListOf) -> bool:
-    return bool(items.items) and all(isinstance(item, s.Literal) for item in items.items)
+def _all_literal(expr: s.Expr) -> bool:
+    if isinstance(expr, s.ListOf):
+        return bool(expr.items) and all(map(_all_literal, expr.items))
+    return isinstance(expr, s.Literal)
 
 
 def _spread(data: Any) -> Slots:

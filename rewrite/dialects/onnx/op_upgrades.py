@@ -162,6 +162,19 @@ def _attention(new: Expansion) -> bool:
     return True
 
 
+def _group_norm(new: Expansion) -> bool:
+    """Before opset 21, the scale and the bias have an element for each group, not each channel."""
+    if not new.crosses(21):
+        return False
+    groups, channels = new.op.attr("num_groups"), [*(new.type.shape or ()), None, None][1]
+    if not isinstance(channels, int) or not groups:
+        raise CannotRaise("has a number of channels that is not known")
+    group_of = new.constant(np.arange(groups, dtype=np.int64).repeat(channels // groups))
+    data, *factors = new.node.input
+    inputs = [data, *(new.step("Gather", [each, group_of]) for each in factors)]
+    return new.finish(new.op.type, inputs, **new.op.attrs)
+
+
 def _scan(new: Expansion) -> bool:
     if new.crosses(9):
         raise CannotRaise("has a batch axis, which Scan lost in opset 9")
@@ -180,6 +193,7 @@ UPGRADES: dict[str, Callable[[Expansion], bool]] = {
     "Clip": _clip,
     "Dropout": _dropout,
     "Constant": _constant,
+    "GroupNormalization": _group_norm,
     "Pad": _pad,
     "Scan": _scan,
     **dict.fromkeys(("Resize", "Upsample"), _resize),

@@ -26,6 +26,7 @@ from rewrite.ir.types import TensorType
 
 #: Larger initializers cannot bear on a shape.
 _MOST_SHOWN = 64
+_LARGE_BYTES = 1024
 
 _Read = Callable[[ModelProto], Graph]
 
@@ -61,6 +62,7 @@ def _convert(model: ModelProto, present: int, opset: int, weights: Weights, read
             skeleton = inliner.inline_local_functions(skeleton, convert_version=True)
         except Exception as error:  # Its C++ raises many kinds.
             raise CannotRaise("its local functions cannot be inlined") from error
+        _share_constants(skeleton.graph)
         del model.functions[:], model.opset_import[:]
         model.opset_import.extend(skeleton.opset_import)
     graph, known = read(skeleton), len(skeleton.graph.initializer)
@@ -68,6 +70,16 @@ def _convert(model: ModelProto, present: int, opset: int, weights: Weights, read
     model.graph.initializer.extend(skeleton.graph.initializer[known:])
     del model.graph.node[:]
     model.graph.node.extend(skeleton.graph.node)
+
+
+def _share_constants(graph: GraphProto) -> None:
+    """Each inlined call brings its own copy of the function's constants."""
+    first: dict[bytes, str] = {}
+    for node in graph.node:
+        if node.op_type == "Constant" and not node.domain and node.ByteSize() > _LARGE_BYTES:
+            name = first.setdefault(node.attribute[0].SerializeToString(), node.output[0])
+            if name != node.output[0]:
+                node.CopyFrom(helper.make_node("Identity", [name], node.output[:]))
 
 
 def _skeleton(model: ModelProto, weights: Weights) -> ModelProto:

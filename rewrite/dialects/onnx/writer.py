@@ -51,6 +51,16 @@ def fill_attributes(node: NodeProto, op: Op, opsets: Opsets) -> None:
         attributes.encode(node.attribute.add(), op.type, name, value, kind)
 
 
+def _first_scan_output(body: Block) -> int:
+    """After no iterations, onnxruntime takes the shapes of these from their declarations."""
+    owner = body.owner
+    if owner is not None and owner.type == "Loop":
+        return max(len(owner.operands), 2) - 1
+    if owner is not None and owner.type == "Scan":
+        return len(owner.operands) - int(owner.attr("num_scan_inputs") or 0)
+    return len(body.outputs())
+
+
 class Writer:
     def __init__(self, opsets: Opsets) -> None:
         self._opsets = opsets
@@ -116,9 +126,11 @@ class Writer:
         """A runtime can infer more of the result than it could of the input."""
         variables = {self._name(variable): variable for variable in block.variables.values()}
         is_body = block.parent is not None
+        first_stacked = _first_scan_output(block) if is_body else 0
         sides = (
             (graph.value_info, False),
-            (graph.output, not is_body),
+            (graph.output[:first_stacked], False),
+            (graph.output[first_stacked:], True),
             (graph.input[:] * is_body, False),
         )
         for infos, is_interface in sides:

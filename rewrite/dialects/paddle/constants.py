@@ -68,12 +68,18 @@ def operand(data: Any, op_type: str, port: str, ports: Mapping[str, Sequence[Any
         for value in held
         if isinstance(value, Value)
     )
+    if op_type == "range" and any(type(held[0]) is float for held in ports.values() if held):
+        return converted(data, next(peers, "f32"))
     return converted(data, next((each for each in peers if each in DTYPES), dtype))
 
 
 def _dtype_of_port(op_type: str, port: str) -> str | None:
     if (port == "Label" and op_type in _CLASS_LABELS) or (op_type, port) == ("one_hot_v2", "X"):
         return "i64"
+    if (op_type, port) == ("masked_select", "Mask"):
+        return "bool"
+    if port == "Scale" and "interp" in op_type:
+        return "f32"
     return next((dtype for names, dtype in _PORT_DTYPES if re.fullmatch(names, port)), None)
 
 
@@ -91,7 +97,8 @@ def converted(data: Any, dtype: str | None) -> Any:
     with np.errstate(all="ignore"):
         array = given.astype(DTYPES[dtype][0])
     rounded = array.dtype.kind in "fc" and np.array_equal(np.isfinite(array), np.isfinite(given))
-    if not rounded and array.tolist() != given.tolist():
+    # In a list with floats, numpy has rounded a large integer already.
+    if not rounded and array.tolist() != np.array(data, object).tolist():
         raise Refusal(
             f"{dtype} cannot hold {given.tolist() if given.size < 9 else 'these numbers'}"
         )

@@ -10,7 +10,7 @@ from attrs import Factory, define
 from google.protobuf.message import DecodeError
 
 from rewrite.dialects.paddle import versions, wire
-from rewrite.dialects.paddle.attributes import BlockIndexes, VariableNames, decode
+from rewrite.dialects.paddle.attributes import BlockIndexes, VariableNames, decode, twin_of
 from rewrite.dialects.paddle.ops import DERIVED_PORTS, INSIDE, LISTENER, declaration
 from rewrite.dialects.paddle.variables import Declared
 from rewrite.errors import RewriteError
@@ -135,6 +135,8 @@ class _Reader:
         op_type, attrs = message.type, dict(map(decode, message.attrs))
         if not op_type or type(op_type) is not str:
             raise ValueError("an op has no type")
+        if attrs.get("str_value") and attrs.get("dtype") not in ("f32", "f16", "bf16"):
+            attrs |= twin_of("str_value", attrs["str_value"])
         if versions.has_typed_lists(op_type, self._envelope.versions):
             attrs = versions.upgraded(attrs)
         operands, operand_ports = self._side(builder.block, op_type, 0, message.inputs)

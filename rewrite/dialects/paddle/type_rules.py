@@ -157,6 +157,11 @@ def _range(op: Op) -> VarType:
     return VarType(_type(op, "Start").dtype, (None,))
 
 
+@_rule("linspace logspace", "Start Stop Num Base")
+def _spaced(op: Op) -> VarType:
+    return VarType(op.attr("dtype"), (None,))
+
+
 @_rule("lod_array_length max_sequence_len", "X RankTable")
 def _length(op: Op) -> VarType:
     return VarType("i64", (1,))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from attrs import Factory, frozen
 
+from rewrite.dialects.plain import nodes
 from rewrite.dialects.plain.nodes import CONST, copy_of, from_networkx, is_networkx, to_networkx
 from rewrite.errors import RewriteError
 from rewrite.files import read_source
@@ -116,6 +117,15 @@ class Plain(Dialect):
         if self._source is not None and "op" in op.attrs:
             return "in a networkx graph, the attribute `op` holds the op's type"
         return None
+
+    def warnings(self, graph: Graph) -> Iterator[str]:
+        for name in nodes.unordered_nodes(self._source) if self._source is not None else ():
+            declared = self.declared.get(self._source.nodes[name].get("op"))
+            if not (declared and declared.commutative):
+                yield (
+                    f"networkx does not keep the order of the edges into {name!r}, as some are "
+                    "parallel, so those were taken together; give each edge an `index`"
+                )
 
     def type_of(self, value: Value) -> TensorType:
         contents = self.constant(value)

@@ -118,6 +118,16 @@ def _operand_edges(source: Any, name: Hashable) -> list[_Edge | None]:
     return [slots.get(index) for index in range(1 + max(slots, default=-1))]
 
 
+def unordered_nodes(source: Any) -> list[Hashable]:
+    """networkx keeps parallel edges together, so it cannot tell `f(a, a, b)` from `f(a, b, a)`."""
+    found = []
+    for name, origins in source.pred.items() if source.is_multigraph() else ():
+        counts = [sum("index" not in data for data in held.values()) for held in origins.values()]
+        if any(count > 1 for count in list(filter(None, counts))[:-1]):
+            found.append(name)
+    return found
+
+
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
@@ -193,7 +203,7 @@ def to_networkx(block: Block, source: Any) -> Any:
     sinks = {n for n in out if not out.out_degree(n) and out.nodes[n].get(_RESULTS) != 0}
     if source is None or "outputs" in out.graph or sinks != set(exits):
         listed = out.graph.get("outputs", ())
-        out.graph["outputs"] = copy(listed) if set(listed) == set(exits) and listed else exits
+        out.graph["outputs"] = copy(listed) if exits and set(listed) == set(exits) else exits
     return out
 
 

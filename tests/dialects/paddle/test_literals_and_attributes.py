@@ -29,6 +29,9 @@ from tests.support.paddle_programs import built, once, run
         ("float32", "reshape2(X: x, Shape: [2]) -> (Out: y, XShape: _)", [1, 2]),
         ("float32", "where(Condition: [true, false], X: [7, 7], Y: x)", [7, 2]),
         ("int64", "scale(X: x, ScaleTensor: 3)", [3, 6]),
+        ("float32", "masked_select(X: x, Mask: [false, true]) -> (Y: y)", [2]),
+        ("float32", "gather_nd(X: x, Index: [[1], [0]])", [2, 1]),
+        ("float32", "range(Start: 0, End: 1, Step: 0.5)", [0, 0.5]),
     ],
 )
 def test_a_literal_keeps_its_value_and_suits_its_port(dtype, new, wanted):
@@ -45,6 +48,10 @@ def test_a_literal_keeps_its_value_and_suits_its_port(dtype, new, wanted):
         ("elementwise_mul(X: x, Y: 0.5)", "i32 cannot hold 0.5"),
         ("gather(X: x, Index: [0.5])", "i64 cannot hold [0.5]"),
         ("fill_constant(dtype=i64, value=9007199254740993)", "would round"),
+        ("fill_constant(dtype=i32, value=3000000000)", "i32 cannot hold 3000000000"),
+        ("gather(X: x, Index: [9007199254740993, 1.0])", "i64 cannot hold"),
+        ("scale(X: x, bias=16777217)", "would round `bias`"),
+        ("cast(X: x, out_dtype=i32)", "needs `in_dtype`"),
     ],
 )
 def test_a_literal_that_would_change_is_refused(new, reason):
@@ -121,3 +128,9 @@ def test_an_op_whose_stated_version_is_too_new_is_refused():
         desc.SerializeToString(), "rule r: abs(X: x) => elementwise_add(x, [1, 2, 3])"
     ).log
     assert "version 1 of assign_value" in event.reason
+
+
+def test_a_rule_reads_the_number_that_fill_constant_uses():
+    main, y = built(lambda: paddle.full([1], 123456789, "int64"))
+    after = once(main, "rule r { keep fill_constant() as op\n set op.value = op.value + 1 }")
+    assert run(after.program, {}, y).tolist() == [123456790]

@@ -1,6 +1,7 @@
 """Reading the networkx graph that was written gives the same program."""
 
 import networkx as nx
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,3 +76,11 @@ def test_the_result_does_not_follow_the_input():
     graph.clear()
     assert dict(result.program.nodes) == {"a": {}, "d": {"op": "f", "colour": "red"}}
     assert result.program.graph == {"outputs": ["d"]}
+
+
+@pytest.mark.parametrize(("origins", "warns"), [("aba", True), ("baa", False)])
+def test_parallel_edges_whose_order_is_lost_draw_a_warning(origins, warns):
+    graph = nx.MultiDiGraph([(origin, "s") for origin in origins], outputs=np.array(["s"]))
+    graph.add_node("s", op="f")
+    log = rewrite.parse("dialect plain\nrule r: f(x, y, z) => g(x, y, z)").apply(graph).log
+    assert any("give each edge an `index`" in event.reason for event in log) is warns

@@ -216,3 +216,41 @@ def test_a_raised_op_without_a_kernel_is_named():
     (warning,) = rules().apply(before, {"opset": 23}).log
     assert "no CPU kernel for RandomNormalLike(x)" in warning.reason
     assert not rules().apply(before, {"opset": 21}).log
+
+
+def test_a_loop_that_never_runs_keeps_the_shape_of_its_empty_result():
+    before = model("""(float[2, 3] x, int64[2] dims, int64 n) => (float[?, ?, ?] y) {
+        go = Constant<value = bool {1}>()
+        y = Loop(n, go) <body = step (int64 i, bool c) => (bool more, float[2, 3] z) {
+            more = Identity(c) z = Reshape(x, dims)
+        }> }""")
+    feeds = {"x": np.ones((2, 3), np.float32), "dims": np.array([2, 3]), "n": np.array(0)}
+    assert Session(optimizer().apply(before).program).run(feeds)[0].shape == (0, 2, 3)
+
+
+def test_group_normalization_is_raised_to_a_scale_for_each_channel():
+    before = model(
+        """(float[n, 4, 3] x) => (float[n, 4, 3] y) <float[2] s = {2, 3}, float[2] b = {5, 7}> {
+        y = GroupNormalization<num_groups = 2>(x, s, b) }""",
+        18,
+    )
+    after = optimizer().apply(before, {"opset": 21}).program
+    assert_same_outputs(before, after, random_feeds(before, 0))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        """a = Conv(x, w) b = BatchNormalization(a, s, s, s, s)
+           d = Conv(b, w) y = BatchNormalization(d, s, s, s, s)""",
+        """y = If(c) <then_branch = a () => (float[?, ?, ?] p) {
+                t = Transpose<perm = [1, 0, 2]>(w) p = Conv(x, t) },
+            else_branch = b () => (float[?, ?, ?] q) { q = Conv(x, w) }>""",
+    ],
+)
+def test_a_weight_is_not_copied_for_each_reader(nodes):
+    before = model(f"(float[1, 32, 4] x, bool c) => (float[1, 32, 4] y) {{ {nodes} }}")
+    for name, shape in (("w", (32, 32, 1)), ("s", (32,))):
+        data = np.random.default_rng(0).uniform(0.5, 1, shape).astype(np.float32)
+        before.graph.initializer.append(numpy_helper.from_array(data, name))
+    assert optimizer().apply(before).program.ByteSize() < 1.2 * before.ByteSize()

@@ -101,3 +101,27 @@ def test_the_batch_can_be_named():
         assert [op.operands[0].name for op in sizes] == counted
     with pytest.raises(rewrite.RewriteError, match="the program reads no wieght"):
         rewrite.load("ps.async").apply(main, {"batch_input": "wieght"})
+
+
+def test_a_doubtful_batch_input_draws_a_warning():
+    def body():
+        loss = (look_up(ids("1")).sum(1) * floats("label", 1)).mean()
+        optimizer.SGD(RATE).minimize(loss + look_up(ids("many")).mean())
+
+    main, startup = programs(body)
+    (warning,) = warnings(rewrite.load("ps.async").apply(main, startup=startup))
+    assert "first dim of label" in warning
+    named = rewrite.load("ps.async").apply(main, {"batch_input": "label"}, startup=startup)
+    assert not warnings(named)
+
+
+def test_ids_that_are_cut_to_one_row_and_broadcast():
+    def body():
+        given = ids("1")
+        other = nn.Embedding(6, 4, sparse=True, weight_attr="other")
+        rows = (look_up(given) + other(given[:1])).sum(1)
+        optimizer.SGD(RATE).minimize((rows * floats("label", 1)).mean())
+
+    main, startup = programs(body)
+    result = rewrite.load("ps.async").apply(main, startup=startup)
+    assert_same_parameters(train_with_server(main, result, "async"), train_alone(main, startup))
