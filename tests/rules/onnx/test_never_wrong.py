@@ -235,7 +235,7 @@ def test_group_normalization_is_raised_to_a_scale_for_each_channel():
         18,
     )
     after = optimizer().apply(before, {"opset": 21}).program
-    assert_same_outputs(before, after, random_feeds(before, 0))
+    assert_same_outputs(before, after, [random_feeds(before, 0)])
 
 
 @pytest.mark.parametrize(
