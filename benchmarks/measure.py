@@ -16,7 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 #: What the engine imports only when it first needs it.
-LAZY = ["networkx", "numpy", "rewrite.lang.arrays", "rewrite.output"]
+LAZY = ["networkx", "numpy", "rewrite.eval.arrays", "rewrite.io.output"]
 
 
 def prepare(kind: str, *arguments: str) -> Callable[[], object]:

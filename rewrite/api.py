@@ -10,20 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rewrite import collector, output
+from rewrite import gc_pause
 from rewrite.catalog import shipped_pipelines
-from rewrite.dialects import dialect_named
 from rewrite.engine.log import Event, Observer
 from rewrite.engine.program import Program
-from rewrite.engine.run import Unit
 from rewrite.errors import Diagnostic, RewriteError, did_you_mean
-from rewrite.files import read_source, source_of
+from rewrite.eval.data import exported, spelled
+from rewrite.io import output
+from rewrite.io.files import read_source, source_of
+from rewrite.io.programs import TEXT_SUFFIX, read_unit
 from rewrite.ir.dialect import Contents, Dialect
 from rewrite.ir.graph import Graph
-from rewrite.lang.data import exported, spelled
-from rewrite.lang.module import Module, load_module
+from rewrite.ir.unit import Unit
 from rewrite.plugins import functions_for
-from rewrite.reading import TEXT_SUFFIX, read_unit
+from rewrite.registry import dialect_named
+from rewrite.sema.module import Module, load_module
 
 #: The version of meta.json's layout, which the file states under this key.
 META_VERSION = {"rewrite_format": 1}
@@ -64,7 +65,7 @@ class Rules:
         assert module.dialect is not None
         self._module, self._entry_name = module, entry
         self._dialect = dialect or dialect_named(module.dialect.text, module.dialect.span)
-        self._functions = {**self._dialect().functions(), **functions_for(module)}
+        self._functions = functions_for(module, self._dialect())
         self._program = Program(module, self._dialect(), self._functions, traced=False)
         if entry is not None:
             self._program.entry(entry)
@@ -101,10 +102,10 @@ class Rules:
         options = {
             name: given[name] for name in self._dialect.options if given.get(name) is not None
         }
-        with collector.paused():
-            unit, as_folder = read_unit(program, startup, self._dialect, options)
+        with gc_pause.paused():
+            unit = read_unit(program, startup, self._dialect, options)
             observer.began(unit.graph, unit.startup)
-            return Result(unit, compiled.run(entry, unit, given, observer), as_folder)
+            return Result(unit, compiled.run(entry, unit, given, observer), unit.is_folder)
 
 
 class Result:
@@ -162,7 +163,7 @@ class Result:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write what `rewrite apply -o path` would: all of it, or nothing."""
         target, unit = Path(path), self._unit
-        with collector.paused():
+        with gc_pause.paused():
             if not self._is_folder(target):
                 reports = {Path(f"{target}.meta.json"): _meta_file(unit)} if unit.meta else {}
                 output.write_files({**reports, **_program_files(unit.graph, target)})
@@ -186,16 +187,16 @@ class Result:
 
 
 def _native(graph: Graph) -> Any:
-    with collector.paused():
+    with gc_pause.paused():
         return graph.dialect.write(graph)
 
 
 def _program_files(graph: Graph, path: Path) -> Mapping[Path, Contents]:
     if path.suffix.lower() == TEXT_SUFFIX:
-        from rewrite.text.printer import graph_text
+        from rewrite.io.graph_printer import graph_text
 
         return {path: graph_text(graph, whole=True).encode()}
-    return graph.dialect.files(graph, path)
+    return dict(graph.dialect.files(graph, path))
 
 
 def _unit_files(unit: Unit, folder: Path) -> dict[Path, Contents]:

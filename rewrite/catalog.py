@@ -6,7 +6,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from rewrite.files import shipped
+from rewrite.io.files import shipped
 
 _PIPELINE = re.compile(r"^pipeline\s+([\w.]+)", re.M)
 

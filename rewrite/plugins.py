@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import pkgutil
-from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from rewrite import packs
-from rewrite.errors import RewriteError, did_you_mean
-from rewrite.lang.functions import Function
-from rewrite.lang.module import Module
+from rewrite import registry
+from rewrite.errors import RewriteError, Span, did_you_mean
+from rewrite.eval.builtins import Function
+from rewrite.ir.dialect import Dialect, loaded
+from rewrite.sema.module import Module
 
 _Function = TypeVar("_Function", bound=Function)
 _registered: dict[str, Function] = {}
@@ -21,20 +20,23 @@ def function(implementation: _Function) -> _Function:
     return implementation
 
 
-def functions_for(module: Module) -> dict[str, Function]:
-    """The registered functions, and those of each pack that the file names with `use`."""
-    found = dict(_registered)
-    shipped = [each.name for each in pkgutil.iter_modules(packs.__path__)] if module.packs else []
+def functions_for(module: Module, dialect: Dialect) -> dict[str, Function]:
+    """The dialect's, the registered ones, and those of each pack that the file names."""
+    found = {**dialect.functions(), **_registered}
     for name in module.packs:
-        if name.text in shipped:
-            found |= import_module(f"{packs.__name__}.{name.text}").FUNCTIONS
-            continue
-        from importlib.metadata import entry_points
-
-        installed = entry_points(group="rewrite.functions")
-        if name.text not in installed.names:
-            hint = did_you_mean(name.text, [*shipped, *installed.names])
-            hint = hint or f'a file is named in quotes: use "{name.text}.rule"'
-            raise RewriteError(f"no pack of functions is named `{name.text}`", name.span, hint)
-        found |= installed[name.text].load()
+        found |= loaded(dialect.packs.get(name.text) or _foreign_pack(name.text, name.span))
     return found
+
+
+def _foreign_pack(name: str, span: Span) -> Any:
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group="rewrite.functions")
+    if name in installed.names:
+        return installed[name].load()
+    packs = {name: pack for each in registry.dialects() for name, pack in each.packs.items()}
+    if name not in packs:
+        hint = did_you_mean(name, [*packs, *installed.names])
+        hint = hint or f'a file is named in quotes: use "{name}.rule"'
+        raise RewriteError(f"no pack of functions is named `{name}`", span, hint)
+    return packs[name]

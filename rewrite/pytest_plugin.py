@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from rewrite.dialects import SETTING_FLAGS
+
 if TYPE_CHECKING:
     from rewrite.api import Rules
 
@@ -17,7 +19,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--rules", action="store_true", help="collect .rule files, one test for each rule")
     add("--rules-seed", type=int, default=0, metavar="N", help="the seed (0)")
     add("--rules-examples", type=int, metavar="N", help="graphs to try for each rule (500)")
-    add("--rules-opset", type=int, metavar="N", help="the ONNX opset (the newest that runs)")
+    for name, about in SETTING_FLAGS.items():
+        add(f"--rules-{name}", type=int, metavar="N", help=about)
     add("--rules-special-values", action="store_true", help="add NaN, infinities, empty tensors")
 
 
@@ -55,8 +58,9 @@ class RuleItem(pytest.Item):
         from rewrite.testing.tester import Options, try_rule
 
         option = self.config.option
-        special, is_onnx = option.rules_special_values, "opset" in self._rules._dialect.options
-        settings = {"opset": option.rules_opset} if option.rules_opset and is_onnx else {}
+        special = option.rules_special_values
+        given = {name: getattr(option, f"rules_{name}") for name in SETTING_FLAGS}
+        settings = {n: given[n] for n in self._rules._dialect.options if given.get(n)}
         try:
             if reason := exemptions(self._rules).get(self.name):
                 pytest.skip(reason)

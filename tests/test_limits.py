@@ -9,7 +9,7 @@ import networkx as nx
 import pytest
 
 import rewrite
-from rewrite.files import read_bytes
+from rewrite.io.files import read_bytes
 from rewrite.limits import DEFAULTS, PER_OP, limit
 
 WIDE = ", ".join(f"a{i}" for i in range(40))

@@ -13,10 +13,10 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import rewrite
-from rewrite.files import read_source
-from rewrite.lang.parser import parse_file
+from rewrite.io.files import read_source
 from rewrite.lint.report import findings_in
-from rewrite.style.formatter import formatted
+from rewrite.syntax.formatter import formatted
+from rewrite.syntax.parser import parse_file
 
 ROOT = Path(__file__).parents[1]
 RULES = """dialect plain

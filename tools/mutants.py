@@ -14,9 +14,9 @@ from attrs import frozen
 
 import rewrite
 from rewrite.errors import Span
-from rewrite.files import source_of
-from rewrite.lang import syntax as s
-from rewrite.lang.module import load_module
+from rewrite.io.files import source_of
+from rewrite.sema.module import load_module
+from rewrite.syntax import tree as s
 from rewrite.testing.selection import rules_of
 from rewrite.testing.tester import Options, try_rule
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from rewrite.style.colours import textmate_grammar
+from rewrite.syntax.colours import textmate_grammar
 
 TARGET = Path(__file__).resolve().parents[1] / "editors/vscode/rule.tmLanguage.json"
 

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         if args.strict or args.verify:
             differences = _out_of_order(result)
         if args.verify and not faults and not differences:
-            from rewrite.view.verify import differences_from
+            from rewrite.runtime.verify import differences_from
 
             progress.now("verifying")
             differences = differences_from(args.input, result._unit)

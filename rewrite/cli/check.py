@@ -13,7 +13,7 @@ from typing import Any
 from rewrite.api import locate
 from rewrite.cli import options
 from rewrite.errors import RewriteError, Span
-from rewrite.files import rule_files
+from rewrite.io.files import rule_files
 from rewrite.lint.report import UNREADABLE, Finding, findings_in
 
 _JSON_FORMAT = 1

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from rewrite import collector
+from rewrite import gc_pause
 from rewrite.view.comparison import compare, comparison_data, comparison_lines
 from rewrite.view.folders import read_programs
 from rewrite.view.progress import Progress
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         from rewrite.view import page
 
         page.check_path(args.html, args.before, args.after)
-    with Progress() as progress, collector.paused():
+    with Progress() as progress, gc_pause.paused():
         before, after = read_programs(args.before), read_programs(args.after)
         progress.now("comparing")
         comparisons = compare(before, after)

@@ -8,8 +8,8 @@ from pathlib import Path
 from rewrite.api import Rules
 from rewrite.cli import options
 from rewrite.errors import RewriteError, did_you_mean
-from rewrite.view.account import account_lines
 from rewrite.view.catalog import rules_of
+from rewrite.view.explain_text import account_lines
 from rewrite.view.explanation import Explainer
 from rewrite.view.observers import Together
 from rewrite.view.progress import Progress

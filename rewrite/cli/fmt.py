@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 from rewrite.errors import RewriteError, printable
-from rewrite.files import decoded, read_bytes, rule_files
-from rewrite.output import write_files
-from rewrite.style.formatter import formatted
+from rewrite.io.files import decoded, read_bytes, rule_files
+from rewrite.io.output import write_files
+from rewrite.syntax.formatter import formatted
 
 _STDIN = Path("-")
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from rewrite.api import Rules, load
 from rewrite.errors import RewriteError, Source, Span
-from rewrite.files import read_bytes, read_source, source_of
-from rewrite.lang.params import Typed
-from rewrite.lang.slips import mend_for
+from rewrite.eval.params import Typed
+from rewrite.io.files import read_bytes, read_source, source_of
+from rewrite.syntax.typo_hints import mend_for
 
 
 def add_rules(parser: argparse.ArgumentParser) -> None:

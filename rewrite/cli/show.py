@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from rewrite.errors import RewriteError, did_you_mean
-from rewrite.text.printer import graph_text
+from rewrite.io.graph_printer import graph_text
 from rewrite.view.folders import read_programs
 from rewrite.view.words import as_json, one_line
 

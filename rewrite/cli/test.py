@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from rewrite.api import Rules
 from rewrite.cli import options
+from rewrite.dialects import SETTING_FLAGS
 from rewrite.errors import RewriteError, printable
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--seed", type=int, metavar="N", help="repeat the run that printed this seed")
     add("--examples", type=_positive, metavar="N", help="graphs to try for each rule (500)")
-    add("--opset", type=_positive, metavar="N", help="the ONNX opset (the newest that runs)")
+    for name, about in SETTING_FLAGS.items():
+        add(f"--{name}", type=_positive, metavar="N", help=about)
     add("--special-values", action="store_true", help="add NaN, infinities and empty tensors")
     add("--rule", action="append", default=[], metavar="NAME", help="test this rule, in any case")
     add("--replay", type=Path, metavar="FILE.json", help="try a saved failure, and nothing else")
@@ -63,9 +65,13 @@ def _run(args: argparse.Namespace) -> int:
     args.plugin_words = [word for path in args.plugins for word in ("--plugin", str(path))]
     rules, params = options.load_rules(args), options.params_of(args)
     params = rules._program.check_params(params)
-    opset = args.opset or (params.get("opset") if "opset" in rules._dialect.options else None)
+    settings = {
+        name: params[name]
+        for name in rules._dialect.options.keys() & SETTING_FLAGS
+        if params.get(name)
+    }
+    settings |= {name: getattr(args, name) for name in SETTING_FLAGS if getattr(args, name)}
     seed = random.randrange(10**6) if args.seed is None else args.seed
-    settings = {"opset": opset} if opset else {}
     chosen = Options(seed, args.examples, args.special_values, settings, params)
     records = []
     for outcome in _replayed(rules, args, chosen) if args.replay else _tested(rules, args, chosen):
@@ -94,7 +100,7 @@ def _run(args: argparse.Namespace) -> int:
 def _tested(rules: Rules, args: argparse.Namespace, chosen: Options) -> Iterator[Outcome]:
     from tqdm import tqdm
 
-    from rewrite.testing.brief import rule_named
+    from rewrite.testing.rule_under_test import rule_named
     from rewrite.testing.selection import exemptions, rules_of
     from rewrite.testing.tester import DEFAULT_EXAMPLES, exempted, try_rule
 
@@ -138,7 +144,7 @@ def _record(outcome: Outcome) -> dict[str, Any]:
 
 def _kept(outcome: Outcome, args: argparse.Namespace, chosen: Options) -> dict[str, Any]:
     """A folder that cannot be written must not hide the fault, so that is only a warning."""
-    from rewrite.lang.data import exported
+    from rewrite.eval.data import exported
     from rewrite.testing import saved
 
     assert outcome.fault is not None

@@ -16,22 +16,22 @@ from rewrite.engine.templates import (
     site_of,
 )
 from rewrite.errors import RewriteError, did_you_mean
+from rewrite.eval.context import CONTEXT, STRUCTURE, Env
+from rewrite.eval.data import UNKNOWN, NoValue, kind_of, leaves, truth
+from rewrite.eval.expressions import compile_value
+from rewrite.eval.fields import OF_OPS
 from rewrite.ir.edit import Edit
+from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Block, Op, Ports, Value, ports_of
 from rewrite.ir.inline import inline
 from rewrite.ir.order import position
 from rewrite.ir.place import Place
 from rewrite.ir.refusal import Refusal
-from rewrite.ir.sameness import is_array
 from rewrite.ir.types import TensorType
-from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, STRUCTURE, Env
-from rewrite.lang.data import UNKNOWN, NoValue, kind_of, leaves, truth
-from rewrite.lang.expressions import compile_value
-from rewrite.lang.fields import OF_OPS
-from rewrite.lang.scope import Scope
-from rewrite.lang.terms import peel
 from rewrite.match.steps import HEAD
+from rewrite.sema.scope import Scope
+from rewrite.sema.terms import peel
+from rewrite.syntax import tree as s
 
 _Act = Callable[[Env, Edit], None]
 _PlaceOf = Callable[[Env, Op | None], Place]

@@ -9,9 +9,9 @@ from typing import Any
 from rewrite.engine.groups import Groups
 from rewrite.engine.rule import CompiledRule
 from rewrite.engine.run import MATCH_ITEMS, Run
+from rewrite.eval.context import Env
 from rewrite.ir.graph import Op, Value, program_order
 from rewrite.ir.refusal import Refusal
-from rewrite.lang.context import Env
 from rewrite.match.index import Index, root_types
 from rewrite.match.joins import ops_of_types
 from rewrite.match.steps import HEAD

@@ -10,12 +10,12 @@ from attrs import define
 
 from rewrite.engine.rule import CompiledRule
 from rewrite.engine.run import MATCH_ITEMS, Run
+from rewrite.eval.context import CONTEXT, Env
+from rewrite.eval.data import leaves
+from rewrite.ir.equality import key_of
 from rewrite.ir.graph import Op, Value, program_order
 from rewrite.ir.order import levels
 from rewrite.ir.refusal import Refusal
-from rewrite.ir.sameness import key_of
-from rewrite.lang.context import CONTEXT, Env
-from rewrite.lang.data import leaves
 from rewrite.match.steps import ROOT
 
 _NARROW = 16

@@ -10,18 +10,19 @@ from typing import Any
 
 from rewrite.engine import driver
 from rewrite.engine.rule import CompiledRule
-from rewrite.engine.run import Run, Unit
+from rewrite.engine.run import Run
 from rewrite.errors import RewriteError, did_you_mean
+from rewrite.eval.context import CONTEXT, STRUCTURE, Env
+from rewrite.eval.data import NoValue, leaves, spelled
+from rewrite.eval.expressions import compile_binding, compile_value
 from rewrite.ir import project
 from rewrite.ir.graph import Graph
-from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, STRUCTURE, Env
-from rewrite.lang.data import NoValue, leaves, spelled
-from rewrite.lang.expressions import compile_binding, compile_value
-from rewrite.lang.scope import Globals, Scope
+from rewrite.ir.unit import Unit
 from rewrite.limits import how_to_raise, limit
 from rewrite.match.clauses import ClauseCompiler
 from rewrite.match.steps import Step, chain
+from rewrite.sema.scope import Globals, Scope
+from rewrite.syntax import tree as s
 
 _Do = Callable[[Env], object]
 _FOLDER_NAME = re.compile(r"\w([\w.@+ -]{0,98}\w)?")

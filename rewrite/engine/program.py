@@ -9,20 +9,21 @@ from rewrite.engine import driver
 from rewrite.engine.log import Event, Observer
 from rewrite.engine.pipeline import PipelineCompiler
 from rewrite.engine.rule import compile_rule
-from rewrite.engine.run import Run, Unit
+from rewrite.engine.run import Run
 from rewrite.errors import Diagnostic, RewriteError, Span, did_you_mean
+from rewrite.eval.budget import TooMuchWork
+from rewrite.eval.builtins import Function
+from rewrite.eval.context import CONTEXT, Evaluate
+from rewrite.eval.data import NoValue
+from rewrite.eval.expressions import compile_value
+from rewrite.eval.params import ParamType, checked, param_type
 from rewrite.ir import project
 from rewrite.ir.dialect import Dialect
-from rewrite.lang import syntax as s
-from rewrite.lang.budget import TooMuchWork
-from rewrite.lang.context import CONTEXT, Evaluate
-from rewrite.lang.data import NoValue
-from rewrite.lang.expressions import compile_value
-from rewrite.lang.functions import Function
-from rewrite.lang.module import Module
-from rewrite.lang.params import ParamType, checked, param_type
-from rewrite.lang.scope import Globals
-from rewrite.lang.structure import check_structure, lone_names
+from rewrite.ir.unit import Unit
+from rewrite.sema.checks import check_structure, lone_names
+from rewrite.sema.module import Module
+from rewrite.sema.scope import Globals
+from rewrite.syntax import tree as s
 
 
 class Program:

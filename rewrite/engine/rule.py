@@ -9,14 +9,14 @@ from attrs import frozen
 from rewrite.engine.actions import compile_action
 from rewrite.engine.run import Run
 from rewrite.errors import RewriteError, did_you_mean
+from rewrite.eval.context import CONTEXT, Env
+from rewrite.ir.equality import key_of
 from rewrite.ir.graph import Op
-from rewrite.ir.sameness import key_of
-from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, Env
-from rewrite.lang.scope import Globals, Scope
 from rewrite.match.clauses import ClauseCompiler, root_clause
 from rewrite.match.index import Outline, outlines
 from rewrite.match.steps import ROOT, Step, chain
+from rewrite.sema.scope import Globals, Scope
+from rewrite.syntax import tree as s
 
 
 @frozen(eq=False)

@@ -6,35 +6,23 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from attrs import Factory, define
-
 from rewrite.engine.log import Event, Observer
 from rewrite.errors import Diagnostic, RewriteError
+from rewrite.eval.context import STRUCTURE, Env
+from rewrite.eval.data import leaves
 from rewrite.ir.edit import Edit
-from rewrite.ir.graph import Block, Graph, Op, Value
+from rewrite.ir.graph import Block, Op, Value
 from rewrite.ir.refusal import Refusal
-from rewrite.lang import syntax as s
-from rewrite.lang.context import STRUCTURE, Env
-from rewrite.lang.data import leaves
-from rewrite.lang.terms import Term
+from rewrite.ir.unit import Unit
 from rewrite.limits import how_to_raise, limit
 from rewrite.match.steps import Miss, Search, Step
+from rewrite.sema.terms import Term
+from rewrite.syntax import tree as s
 
 #: What it costs to keep a match, as a row, a group's member or an event, beside its names.
 MATCH_ITEMS = 24
 #: The limits on firings and new ops bound what has at most this many operands or ops.
 FEW = 8
-
-
-@define(eq=False)
-class Unit:
-    """A program, or a part of one, with what belongs to it."""
-
-    graph: Graph
-    startup: Graph | None = None
-    name: str | None = None
-    meta: dict[str, Any] = Factory(dict)
-    parts: dict[str, Unit] = Factory(dict)
 
 
 class Run(Search):

@@ -9,18 +9,18 @@ from attrs import define
 
 from rewrite.engine.run import FEW, Run
 from rewrite.errors import RewriteError
+from rewrite.eval.calls import is_function
+from rewrite.eval.context import CONTEXT, Env, Evaluate
+from rewrite.eval.data import NoValue, holds_unknown, items_of, kind_of, leaves
+from rewrite.eval.expressions import FAULTS, compile_value, fault, guarded
 from rewrite.ir.edit import Edit
+from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Op, Ports, Value, ports_of
 from rewrite.ir.place import Place
-from rewrite.ir.sameness import is_array
-from rewrite.lang import syntax as s
-from rewrite.lang.calls import is_function
-from rewrite.lang.context import CONTEXT, Env, Evaluate
-from rewrite.lang.data import NoValue, holds_unknown, items_of, kind_of, leaves
-from rewrite.lang.expressions import FAULTS, compile_value, fault, guarded
-from rewrite.lang.scope import Scope
-from rewrite.lang.terms import Side, Term, spelled_name, term_of
-from rewrite.lang.vocabulary import check_names
+from rewrite.sema.op_names import check_names
+from rewrite.sema.scope import Scope
+from rewrite.sema.terms import Side, Term, spelled_name, term_of
+from rewrite.syntax import tree as s
 
 
 @define
@@ -90,7 +90,7 @@ class Template:
         for index, operand in enumerate(operands):
             if operand is not None and not isinstance(operand, Value):
                 if dialect.has_ports and operand_ports is None:
-                    operand_ports = edit.name_ports(type, "inputs", len(operands))
+                    operand_ports = edit.name_ports(type, "operands", len(operands))
                 head = self._term.head
                 operands[index] = constant(
                     operand, type, index, operands, site, head, operand_ports

@@ -5,13 +5,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, ClassVar, TypeAlias
 
 from attrs import frozen
 
 from rewrite.errors import RewriteError
+from rewrite.ir.compat import Schema as Schema
+from rewrite.ir.compat import schema_from, spec_from
 from rewrite.ir.graph import Graph, Op, Ports, Value, Variable
+from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import UNKNOWN_TYPE, TensorType
+from rewrite.ir.unit import Unit
 
 #: Of a file to write: its bytes, a file to copy, or chunks that can be gone through twice.
 Contents: TypeAlias = bytes | Path | Iterable[bytes]
@@ -25,25 +30,15 @@ class Effects:
     writes: Sequence[Variable | str] = ()
 
 
-@frozen
-class Schema:
-    """The names that an op has. None leaves that side open."""
-
-    inputs: tuple[str, ...] | None = None
-    outputs: tuple[str, ...] | None = None
-    attrs: Collection[str] | None = None
-    lists: Collection[str] = ()  # The ports that hold any number of values.
-    fewest_inputs: int = 0
-    required: Collection[str] = ()  # Attributes.
-    #: Attributes that seldom bear on what the op computes. `rewrite check` lets a rule drop them.
-    minor: Collection[str] = ()
-
-
 class Dialect(ABC):
     """An instance serves one program and its parts. One made with no arguments checks rules."""
 
     name: ClassVar[str]
+    #: Of a program's file, and of the files that belong beside it.
     suffix: ClassVar[str]
+    other_suffixes: ClassVar[Collection[str]] = ()
+    #: The packages whose objects `read` takes.
+    libraries: ClassVar[Collection[str]] = ()
     #: No variable may be written twice, and the names of inner values mean nothing.
     single_assignment: bool = False
     #: Operands and results lie in named ports.
@@ -57,7 +52,23 @@ class Dialect(ABC):
     #: Parameters that every rule file of the dialect takes, with their types. `read` gets them.
     options: ClassVar[Mapping[str, str]] = {}
 
+    # Each of these may be given as "module:name", to be imported when it is first needed.
+
+    #: A subclass of `Runtime`, for `--verify` and the tester.
+    runtime: ClassVar[Any] = None
+    #: A subclass of `Harness`, with the tester's recipes.
+    harness: ClassVar[Any] = None
+    #: For each NAME of `use NAME`, a dict of functions.
+    packs: ClassVar[Mapping[str, Any]] = {}
+
     # Reading and writing
+
+    @classmethod
+    def recognises(cls, source: Any) -> bool:
+        """Whether a file or an object looks like one of its programs."""
+        if isinstance(source, Path):
+            return source.suffix.lower() == cls.suffix
+        return any(c.__module__.partition(".")[0] in cls.libraries for c in type(source).__mro__)
 
     @classmethod
     @abstractmethod
@@ -91,7 +102,16 @@ class Dialect(ABC):
 
     def differences(self, before: Path, after: Path) -> list[str]:
         """Run two saved programs on random inputs and say how their results differ."""
-        raise RewriteError(f"the {self.name} dialect cannot verify a result by running it")
+        if self.runtime is None:
+            raise RewriteError(f"the {self.name} dialect cannot verify a result by running it")
+        return list(loaded(self.runtime)(type(self)).differences(before, after))
+
+    @classmethod
+    def part_faults(
+        cls, parts: Mapping[str, Unit], fed: Sequence[str], columns: int | None
+    ) -> list[str]:
+        """For `rewrite check-parts`: where the parts of a split program do not fit together."""
+        raise RewriteError(f"the {cls.name} dialect has no check for the parts of a program")
 
     # Ops
 
@@ -103,12 +123,19 @@ class Dialect(ABC):
         known = self.op_types()
         return known is None or op_type in known
 
-    def schema(self, op_type: str) -> Schema | None:
+    def op_spec(self, op_type: str) -> OpSpec | None:
+        """Override this, and read it through `spec_of`."""
         return None
+
+    def schema(self, op_type: str) -> Schema | None:
+        """The older form of `op_spec`. A dialect may override either."""
+        spec = self.op_spec(op_type)
+        return schema_from(spec) if spec else None
 
     def default(self, op: Op, name: str) -> Any:
         """The value of an attribute that the op leaves out, or None."""
-        return None
+        spec = self.op_spec(op.type)
+        return spec and spec.defaults.get(name)
 
     def attribute(self, op_type: str, name: str, value: Any) -> Any:
         """An attribute value from a rule, spelled as `read` would spell it."""
@@ -136,9 +163,13 @@ class Dialect(ABC):
         """The results, less those that are mere by-products."""
         return op.results
 
-    def objection(self, op: Op) -> str | None:
+    def verify_op(self, op: Op) -> str | None:
         """Why a new or changed op cannot be written, if it cannot."""
         return None
+
+    def objection(self, op: Op) -> str | None:
+        """The older name of `verify_op`. A dialect may override either."""
+        return self.verify_op(op)
 
     def warnings(self, graph: Graph) -> Iterable[str]:
         """What the user should know of a finished program."""
@@ -194,3 +225,15 @@ class Dialect(ABC):
     def functions(self) -> Mapping[str, Callable[..., Any]]:
         """Further functions for the dialect's rules. They compute, and change nothing."""
         return {}
+
+
+def spec_of(dialect: Dialect, op_type: str) -> OpSpec | None:
+    if type(dialect).schema is Dialect.schema:
+        return dialect.op_spec(op_type)
+    schema = dialect.schema(op_type)
+    return spec_from(schema) if schema else None
+
+
+def loaded(reference: Any) -> Any:
+    """A dialect's runtime, harness or pack."""
+    return resolve_name(reference) if isinstance(reference, str) else reference

@@ -12,6 +12,8 @@ from typing import Any
 
 from rewrite.ir import hidden, order
 from rewrite.ir.build import blocks_in
+from rewrite.ir.dialect import spec_of
+from rewrite.ir.equality import same, same_ops
 from rewrite.ir.erasure import Erasure
 from rewrite.ir.graph import Block, Graph, Op, Ports, Value, ports_of, program_order
 from rewrite.ir.journal import Journal
@@ -19,7 +21,6 @@ from rewrite.ir.place import Place
 from rewrite.ir.project import Projection
 from rewrite.ir.redirect import redirect
 from rewrite.ir.refusal import Refusal
-from rewrite.ir.sameness import same, same_ops
 from rewrite.ir.types import TensorType
 
 _is_alive = attrgetter("alive")
@@ -115,8 +116,8 @@ class Edit:
     ) -> Op:
         journal, block, dialect = self.journal, place.block, self.graph.dialect
         if dialect.has_ports:
-            operand_ports = operand_ports or self.name_ports(type, "inputs", len(operands))
-            result_ports = result_ports or self.name_ports(type, "outputs", len(results))
+            operand_ports = operand_ports or self.name_ports(type, "operands", len(operands))
+            result_ports = result_ports or self.name_ports(type, "results", len(results))
         reads = [value and self._reach(value, block) for value in operands]
         op = Op(type, block, reads, [], attrs, operand_ports, result_ports, changed=True)
         journal.link(op, place.successor(reads, self.created))
@@ -137,14 +138,15 @@ class Edit:
         return op
 
     def name_ports(self, type: str, side: str, count: int) -> Ports:
-        """Share values out among the schema's ports: one each, or all that are left to a list."""
-        schema, counts = self.graph.dialect.schema(type), []
-        for name in getattr(schema, side, None) or ():
-            if count and schema:
-                counts.append((name, count if name in schema.lists else 1))
+        """Share values out among the op's ports: one each, or all that are left to a list."""
+        spec, counts = spec_of(self.graph.dialect, type), []
+        for name in (spec and spec.names(side)) or ():
+            if count and spec:
+                counts.append((name, count if name in spec.lists else 1))
                 count -= counts[-1][1]
         if count:
-            raise Refusal(f"the rule must name the ports of the {side} of {type}")
+            noun = "inputs" if side == "operands" else "outputs"
+            raise Refusal(f"the rule must name the ports of the {noun} of {type}")
         return ports_of(counts)
 
     def _define(self, op: Op, value: Value, take_over: bool) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from attrs import Factory, define, fields
 
@@ -13,10 +13,12 @@ from rewrite.ir.types import TensorType
 
 if TYPE_CHECKING:
     from rewrite.ir.dag import Dag
-    from rewrite.ir.dialect import Dialect
 
 #: Which stretch of an op's operands, or of its results, each named port holds.
 Ports: TypeAlias = Mapping[str, slice]
+
+#: The op at the other end, why it is there, and the value at stake.
+Edge: TypeAlias = tuple["Op", Literal["data", "anti", "output", "order"], "Value | None"]
 
 #: Stands in for the dicts that most records never fill. It is replaced, never written to.
 NOTHING: dict[Any, Any] = {}
@@ -122,6 +124,15 @@ class Value:
         )
         return seen_outside and not variable.is_resource and self.next_writer is None
 
+    def readers_to_wait_for(self) -> Mapping[Op, int]:
+        """The sources of the anti edges into whichever op overwrites the value."""
+        return self.readers
+
+    def overwriter(self, reader: Op) -> Op | None:
+        """The target of the anti edge that leaves a reader of the value."""
+        writer = self.next_writer
+        return writer if writer is not reader and reader in self.readers_to_wait_for() else None
+
     def exists_before(self, op: Op) -> bool:
         if self.producer is not None:
             return self.producer.position < op.position
@@ -180,6 +191,37 @@ class Op:
     def output(self, port: str) -> list[Value | None]:
         ports = self.result_ports
         return self.results[ports[port]] if ports and port in ports else []
+
+    def edges_in(self) -> Iterator[Edge]:
+        """The op's dependences, read off the values' chains."""
+        for value in self.reads():
+            if value.producer is not None:
+                yield value.producer, "data", value
+        for value in self.writes():
+            earlier = value.previous
+            while earlier is not None:
+                for reader in earlier.readers_to_wait_for():
+                    if reader is not self:
+                        yield reader, "anti", earlier
+                if earlier.producer is not None:
+                    if earlier.producer is not self:
+                        yield earlier.producer, "output", earlier
+                    break
+                earlier = earlier.previous
+        for other in self.follows:
+            yield other, "order", None
+
+    def edges_out(self) -> Iterator[Edge]:
+        for value in self.writes():
+            for reader in value.readers:
+                yield reader, "data", value
+            if value.next is not None and (writer := value.next_writer) and writer is not self:
+                yield writer, "output", value
+        for value in self.reads():
+            if value.next is not None and (writer := value.overwriter(self)):
+                yield writer, "anti", value
+        for other in self.precedes:
+            yield other, "order", None
 
     def walk(self) -> Iterator[Op]:
         """This op, then all that its sub-blocks hold."""
@@ -345,7 +387,8 @@ def _spread_after(anchor: Op) -> None:
 class Graph:
     """One program: a root block, and the dialect that knows its ops."""
 
-    def __init__(self, dialect: Dialect, native: Any = None) -> None:
+    def __init__(self, dialect: Any, native: Any = None) -> None:
+        #: A `Dialect`. That class is written in terms of these records, so it is not named here.
         self.dialect = dialect
         self.blocks_made = 0
         self.root = Block(self, None, native)
@@ -375,9 +418,12 @@ class Graph:
 
     @cached_property
     def dag(self) -> Dag:
-        from rewrite.ir.dag import Dag
+        from rewrite.ir.dag import Dag  # networkx takes a while to load.
 
-        return Dag(self)
+        def has(op: object) -> bool:
+            return isinstance(op, Op) and op.alive and op.block.graph is self
+
+        return Dag.over(self, has, Op.edges_in, Op.edges_out)
 
     def blocks(self) -> list[Block]:
         return [self.root, *(block for op in self for block in op.blocks)]

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from rewrite.ir.edges import edges_into, edges_out_of, overwriter
 from rewrite.ir.graph import Op
 from rewrite.ir.journal import Journal
 from rewrite.ir.refusal import Link, Refusal
@@ -35,17 +34,17 @@ def _backward_edges(journal: Journal) -> dict[Op, list[Op]]:
     for op in journal.placed:
         if op.alive:
             here = op.position
-            for source, _, _ in edges_into(op):
+            for source, _, _ in op.edges_in():
                 if source.position >= here:
                     late.setdefault(op, []).append(source)
-            for target, _, _ in edges_out_of(op):
+            for target, _, _ in op.edges_out():
                 if target.position <= here:
                     late.setdefault(target, []).append(op)
     for op, value in journal.new_reads:
         if op in value.readers and op not in journal.placed:
             if value.producer is not None and value.producer.position >= op.position:
                 late.setdefault(op, []).append(value.producer)
-            if (writer := overwriter(value, op)) and writer.position < op.position:
+            if (writer := value.overwriter(op)) and writer.position < op.position:
                 late.setdefault(writer, []).append(op)
     return late
 
@@ -59,7 +58,7 @@ def _window_in_order(waiting: Op, sources: list[Op]) -> list[Op]:
     pending = [op for op in window if op is not waiting]
     while pending:
         op = pending.pop()
-        for source, _, _ in edges_into(op):
+        for source, _, _ in op.edges_in():
             if source.position >= waiting.position:
                 if source not in window:
                     pending.append(source)
@@ -98,7 +97,7 @@ def levels(members: Sequence[Sequence[Op]]) -> list[int]:
     passed: dict[Op, int] = {}  # For other ops: the most members on a path to them.
     for op in _with_ancestors(member_of):
         own, level = member_of.get(op), 0
-        for source, kind, _ in edges_into(op):
+        for source, kind, _ in op.edges_in():
             other = member_of.get(source)
             if other is None:
                 level = max(level, passed.get(source, 0))
@@ -116,7 +115,7 @@ def _with_ancestors(ops: Iterable[Op]) -> list[Op]:
     seen = set(ops)
     pending, start = list(seen), min(map(position, seen))
     while pending:
-        for source, _, _ in edges_into(pending.pop()):
+        for source, _, _ in pending.pop().edges_in():
             if source.position > start and source not in seen:
                 seen.add(source)
                 pending.append(source)

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from math import inf
 
 from rewrite.errors import Diagnostic, Span
-from rewrite.ir.dialect import Schema
-from rewrite.lang import syntax as s
+from rewrite.ir.compat import Schema
+from rewrite.lint.checked_file import Subject
 from rewrite.lint.ops import Mention
-from rewrite.lint.subject import Subject
+from rewrite.syntax import tree as s
 
 
 def wrong_counts(subject: Subject) -> Iterator[Diagnostic]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rewrite.errors import Diagnostic
-from rewrite.lang import syntax as s
+from rewrite.lint.checked_file import Subject
 from rewrite.lint.logic import can_hold
 from rewrite.lint.ops import items_of
-from rewrite.lint.sketch import Sketch
-from rewrite.lint.subject import Subject
+from rewrite.lint.rule_summary import Sketch
+from rewrite.syntax import tree as s
 
 
 def contradictions(subject: Subject) -> Iterator[Diagnostic]:

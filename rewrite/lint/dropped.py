@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rewrite.errors import Diagnostic
-from rewrite.ir.dialect import Schema
-from rewrite.lang import syntax as s
-from rewrite.lang.structure import lone_names_in
+from rewrite.ir.compat import Schema
+from rewrite.lint.checked_file import Subject
 from rewrite.lint.ops import Mention, items_of
-from rewrite.lint.subject import Subject
+from rewrite.sema.checks import lone_names_in
+from rewrite.syntax import tree as s
 
 
 def dropped_attributes(subject: Subject) -> Iterator[Diagnostic]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from rewrite.lint.trees import CONST, GIVEN, HOLE, Tree, compare, joined
+from rewrite.lint.terms import CONST, GIVEN, HOLE, Tree, compare, joined
 
 #: A subject, a relation and a constant.
 _Atom: TypeAlias = tuple[Tree, str, Any]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from rewrite.errors import Diagnostic
-from rewrite.lang.syntax import Name
+from rewrite.lint.checked_file import Subject
 from rewrite.lint.rewriting import Trial
+from rewrite.lint.rule_summary import Sketch
 from rewrite.lint.shadow import sketches_by_root
-from rewrite.lint.sketch import Sketch
-from rewrite.lint.subject import Subject
+from rewrite.syntax.tree import Name
 
 _MOST_SHOWN = 4
 

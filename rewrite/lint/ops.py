@@ -8,12 +8,12 @@ from attrs import frozen
 
 from rewrite.engine.templates import new_op_term
 from rewrite.errors import RewriteError
+from rewrite.eval.builtins import Function
 from rewrite.ir.dialect import Dialect
-from rewrite.lang import syntax as s
-from rewrite.lang.functions import Function
-from rewrite.lang.module import Module
-from rewrite.lang.scope import Globals, Needs, Scope
-from rewrite.lang.terms import Side, Term, alternatives, spelled_name, term_of
+from rewrite.sema.module import Module
+from rewrite.sema.scope import Globals, Needs, Scope
+from rewrite.sema.terms import Side, Term, alternatives, spelled_name, term_of
+from rewrite.syntax import tree as s
 
 
 @frozen

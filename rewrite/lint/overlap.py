@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 from rewrite.errors import Diagnostic
+from rewrite.lint.checked_file import Subject
 from rewrite.lint.logic import can_hold, is_plain
 from rewrite.lint.rewriting import Trial
+from rewrite.lint.rule_summary import Sketch
 from rewrite.lint.shadow import sketches_by_root, takes_all
-from rewrite.lint.sketch import Sketch
-from rewrite.lint.subject import Subject
-from rewrite.lint.trees import Tree
+from rewrite.lint.terms import Tree
 
 
 def overlaps(subject: Subject) -> Iterator[Diagnostic]:

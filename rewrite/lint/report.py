@@ -8,12 +8,11 @@ from pathlib import Path
 
 from attrs import frozen
 
-from rewrite.dialects import dialect_named
 from rewrite.engine.program import Program
 from rewrite.errors import Diagnostic, RewriteError, Span
-from rewrite.files import read_source
-from rewrite.lang.module import Module, read_module
+from rewrite.io.files import read_source
 from rewrite.lint.arity import wrong_counts
+from rewrite.lint.checked_file import Subject
 from rewrite.lint.contradiction import contradictions
 from rewrite.lint.dropped import dropped_attributes
 from rewrite.lint.loops import loops
@@ -21,9 +20,10 @@ from rewrite.lint.overlap import overlaps
 from rewrite.lint.settings import bad_settings
 from rewrite.lint.shadow import shadowed_rules
 from rewrite.lint.spelling import misspellings
-from rewrite.lint.subject import Subject
 from rewrite.lint.unused import unused
 from rewrite.plugins import functions_for
+from rewrite.registry import dialect_named
+from rewrite.sema.module import Module, read_module
 
 CHECKS: dict[str, Callable[[Subject], Iterable[Diagnostic]]] = {
     "spelling": misspellings,
@@ -65,7 +65,7 @@ def _findings(path: Path, entry: str | None) -> Iterator[Finding]:
     if module.dialect is None:
         return
     dialect = dialect_named(module.dialect.text, module.dialect.span)()
-    functions = {**dialect.functions(), **functions_for(module)}
+    functions = functions_for(module, dialect)
     subject = Subject(module, path, dialect, functions, is_whole=not faults)
     try:
         program = Program(module, dialect, functions, traced=False)

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from attrs import Factory, define
 
 from rewrite.lint.logic import can_hold, follows, is_plain
-from rewrite.lint.matching import Matcher
-from rewrite.lint.sketch import Sketch
-from rewrite.lint.trees import CONST, GIVEN, OP, Tree
+from rewrite.lint.rule_summary import Sketch
+from rewrite.lint.terms import CONST, GIVEN, OP, Tree
+from rewrite.lint.unification import Matcher
 
 _MOST_FIRINGS = 40
 _LARGEST = 300

@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterator
 
 from rewrite.errors import Diagnostic, RewriteError
-from rewrite.lang import syntax as s
-from rewrite.lang.params import checked, param_type
-from rewrite.lint.reading import Reader
-from rewrite.lint.subject import Subject
-from rewrite.lint.trees import CONST
+from rewrite.eval.params import checked, param_type
+from rewrite.lint.checked_file import Subject
+from rewrite.lint.symbolic import Reader
+from rewrite.lint.terms import CONST
+from rewrite.syntax import tree as s
 
 
 def bad_settings(subject: Subject) -> Iterator[Diagnostic]:

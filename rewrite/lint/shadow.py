@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from rewrite.errors import Diagnostic
-from rewrite.lang import syntax as s
+from rewrite.lint.checked_file import Batch, Subject
 from rewrite.lint.logic import can_hold, follows
-from rewrite.lint.sketch import Sketch
-from rewrite.lint.subject import Batch, Subject
-from rewrite.lint.trees import OP, Tree
+from rewrite.lint.rule_summary import Sketch
+from rewrite.lint.terms import OP, Tree
+from rewrite.syntax import tree as s
 
 
 def shadowed_rules(subject: Subject) -> Iterator[Diagnostic]:

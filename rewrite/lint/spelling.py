@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rewrite.errors import Diagnostic, did_you_mean
+from rewrite.eval.fields import BUILT_IN, OF_OPS
 from rewrite.ir.types import DTYPE_OF_NUMPY, DTYPES
-from rewrite.lang import syntax as s
-from rewrite.lang.fields import BUILT_IN, OF_OPS
+from rewrite.lint.checked_file import Subject
 from rewrite.lint.ops import Mention, items_of
-from rewrite.lint.subject import Subject
+from rewrite.syntax import tree as s
 
 _OF_BOTH = {"type", "block", "previous", "next"}
 _OTHER_SPELLINGS = DTYPE_OF_NUMPY | {"float": "f32", "double": "f64", "half": "f16"}

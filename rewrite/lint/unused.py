@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rewrite.errors import Diagnostic
-from rewrite.lang import syntax as s
-from rewrite.lang.structure import lone_names
-from rewrite.lint.subject import Subject
+from rewrite.lint.checked_file import Subject
+from rewrite.sema.checks import lone_names
+from rewrite.syntax import tree as s
 
 _WORD = re.compile(r"#.*|([\w@]+)")
 

@@ -7,12 +7,9 @@ from operator import itemgetter
 from typing import Any
 
 from rewrite.errors import Diagnostic, RewriteError
-from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, Env
-from rewrite.lang.data import NoValue, items_of, spelled, truth
-from rewrite.lang.expressions import compile_binding, compile_value, guarded
-from rewrite.lang.scope import Scope, new_slot
-from rewrite.lang.terms import alternatives, term_of
+from rewrite.eval.context import CONTEXT, Env
+from rewrite.eval.data import NoValue, items_of, spelled, truth
+from rewrite.eval.expressions import compile_binding, compile_value, guarded
 from rewrite.match.joins import each_candidate
 from rewrite.match.patterns import PatternCompiler
 from rewrite.match.steps import (
@@ -28,6 +25,9 @@ from rewrite.match.steps import (
     store,
     traced,
 )
+from rewrite.sema.scope import Scope, new_slot
+from rewrite.sema.terms import alternatives, term_of
+from rewrite.syntax import tree as s
 
 #: Compiles the clauses that are not about finding: actions, or a pipeline's steps.
 Other = Callable[[s.Clause, Scope], Callable[[Env], object]]

@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 from attrs import frozen
 
 from rewrite.ir.graph import Op
-from rewrite.lang import syntax as s
-from rewrite.lang.terms import Term, alternatives, term_of
+from rewrite.sema.terms import Term, alternatives, term_of
+from rewrite.syntax import tree as s
 
 _Rule = TypeVar("_Rule")
 

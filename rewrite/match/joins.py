@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
+from rewrite.eval.context import CONTEXT, STRUCTURE, Env
+from rewrite.eval.data import leaves
 from rewrite.ir.graph import Graph, Op, Value, program_order
-from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, STRUCTURE, Env
-from rewrite.lang.data import leaves
-from rewrite.lang.scope import Scope
-from rewrite.lang.terms import Side, Term, term_of
 from rewrite.match.steps import BRANCH_WORK, Link, Search, Step
+from rewrite.sema.scope import Scope
+from rewrite.sema.terms import Side, Term, term_of
+from rewrite.syntax import tree as s
 
 #: None when the names turn out to hold nothing to start from.
 _Finder = Callable[[Env], Sequence[Op] | None]

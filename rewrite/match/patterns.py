@@ -9,19 +9,19 @@ from operator import attrgetter
 from typing import Any
 
 from rewrite.errors import RewriteError
+from rewrite.eval.context import CONTEXT, STRUCTURE, Env, Evaluate
+from rewrite.eval.data import equal, imported
+from rewrite.eval.expressions import compile_value
+from rewrite.eval.fields import own_attrs
+from rewrite.ir.equality import is_array, same
 from rewrite.ir.graph import Op, Value
-from rewrite.ir.sameness import is_array, same
 from rewrite.ir.types import DTYPES, shortest_f32
-from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, STRUCTURE, Env, Evaluate
-from rewrite.lang.data import equal, imported
-from rewrite.lang.expressions import compile_value
-from rewrite.lang.fields import own_attrs
-from rewrite.lang.scope import Scope, new_slot
-from rewrite.lang.terms import Side, Term, alternatives, term_of
-from rewrite.lang.vocabulary import check_names
 from rewrite.match.sequences import is_run, share_out
 from rewrite.match.steps import Link, Step, chain, either, merge, only_if, store, traced
+from rewrite.sema.op_names import check_names
+from rewrite.sema.scope import Scope, new_slot
+from rewrite.sema.terms import Side, Term, alternatives, term_of
+from rewrite.syntax import tree as s
 
 #: Compiles a pattern for the subject under a key: `value` for operands, `data` for attributes.
 _Element = Callable[["PatternCompiler", s.Expr, Hashable], None]

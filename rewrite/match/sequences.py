@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, Env
+from rewrite.eval.context import CONTEXT, Env
 from rewrite.match.steps import BRANCH_WORK, Link, Step
+from rewrite.syntax import tree as s
 
 
 def is_run(item: s.Expr) -> bool:

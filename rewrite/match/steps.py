@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 
 from attrs import frozen
 
+from rewrite.eval.context import CONTEXT, Context, Env, Evaluate
+from rewrite.eval.data import NoValue, truth
 from rewrite.ir.graph import Graph, Op, Value
-from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, Context, Env, Evaluate
-from rewrite.lang.data import NoValue, truth
-from rewrite.lang.scope import Scope, new_slot
+from rewrite.sema.scope import Scope, new_slot
+from rewrite.syntax import tree as s
 
 Step: TypeAlias = Callable[[Env], bool]
 #: A step that still waits for the one after it.

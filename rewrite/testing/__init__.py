@@ -5,16 +5,14 @@ def test_gemm(case):
     assert_equivalent(case, rules.apply(case.program))
 """
 
-from __future__ import annotations
-
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from rewrite.testing.case import Case
-    from rewrite.testing.harness import Attr, Failure, Harness, Invalid, Port, Signature
-    from rewrite.testing.site import Site
-    from rewrite.testing.strategies import arrays, assert_equivalent, cases
+from rewrite.ir.compat import Port
+from rewrite.ir.op_spec import Attr
+from rewrite.ir.op_spec import OpSpec as Signature
+from rewrite.runtime.base import Failure
+from rewrite.testing.case import Case
+from rewrite.testing.harness import Harness, Invalid
+from rewrite.testing.site import Site
+from rewrite.testing.strategies import arrays, assert_equivalent, cases
 
 __all__ = [
     "Attr",
@@ -29,11 +27,3 @@ __all__ = [
     "assert_equivalent",
     "cases",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """The process that holds a runtime imports this package too, and has no use for Hypothesis."""
-    for module in ("case", "harness", "site", "strategies") if name in __all__ else ():
-        if hasattr(found := import_module(f"{__name__}.{module}"), name):
-            return getattr(found, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 from attrs import Factory, frozen
 
+from rewrite.io.graph_printer import graph_text
 from rewrite.ir.build import Builder, blocks_in
+from rewrite.ir.dialect import spec_of
 from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable, ports_of
 from rewrite.ir.types import TensorType
-from rewrite.text.printer import graph_text
 
 if TYPE_CHECKING:
     from rewrite.testing.harness import Harness
@@ -185,8 +186,8 @@ class Assembly:
         if maker is None:
             variable.contents = self._harness.held(contents)
             return
-        schema = dialect.schema(maker[0])
-        port = schema.outputs[0] if schema and schema.outputs else ""
+        spec = spec_of(dialect, maker[0])
+        port = spec.results[0].name if spec and spec.results else ""
         self.root.add(maker[0], [], [variable], maker[1], {}, ports_of([(port, 1)]))
 
     def _ports(self, side: Side) -> Ports | None:

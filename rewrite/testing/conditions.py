@@ -13,16 +13,16 @@ from attrs import frozen
 
 from rewrite.engine.program import Program
 from rewrite.errors import RewriteError
+from rewrite.eval.budget import TooMuchWork
+from rewrite.eval.context import Env, Evaluate
+from rewrite.eval.data import NoValue
+from rewrite.eval.expressions import compile_value
 from rewrite.ir.types import DTYPES
-from rewrite.lang import syntax as s
-from rewrite.lang.budget import TooMuchWork
-from rewrite.lang.context import Env, Evaluate
-from rewrite.lang.data import NoValue
-from rewrite.lang.expressions import compile_value
-from rewrite.lang.scope import Needs, Scope
-from rewrite.lang.terms import spelled_name
+from rewrite.sema.scope import Needs, Scope
+from rewrite.sema.terms import spelled_name
+from rewrite.syntax import tree as s
 from rewrite.testing.choices import Dice
-from rewrite.testing.plan import Plan
+from rewrite.testing.expansion import Plan
 from rewrite.testing.trees import called, names_in, remembered, substituted, with_defs
 
 #: These depend on ops that are not there yet, so only the engine can judge them.

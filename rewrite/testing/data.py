@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from attrs import frozen
 
-from rewrite.ir.types import DTYPE_OF_NUMPY, DTYPES
+from rewrite.runtime.arrays import is_float, numpy_dtype
 from rewrite.testing.case import Shape
 
 #: What an operand must hold for its op to be defined. A range is of integers.
@@ -23,19 +23,6 @@ _WORDS = ("", "a", "b", "ab", "A b")
 #: Each is just out of the reach of some narrower dtype.
 _WIDE = (128, 200, 257, 2049, 40_000, 70_001, 2**24 + 1, 2**31 + 1, 2**53 + 1)
 _SPECIAL = (np.nan, np.inf, -np.inf, -0.0)
-
-
-def numpy_dtype(dtype: str) -> np.dtype[Any]:
-    return np.dtype(DTYPES[dtype][0] if dtype in DTYPES else dtype)
-
-
-def dtype_of(array: Any) -> str:
-    name: str = array.dtype.name
-    return "string" if array.dtype.kind in "OSU" else DTYPE_OF_NUMPY.get(name, name)
-
-
-def is_float(dtype: str) -> bool:
-    return dtype.startswith(("f", "bf"))
 
 
 def out_of_range(array: Any, dtype: np.dtype[Any]) -> bool:

@@ -11,16 +11,18 @@ import numpy as np
 from attrs import Factory, define, evolve
 
 from rewrite.errors import RewriteError
+from rewrite.io.programs import read_unit
 from rewrite.ir.graph import Block, Graph, Ports, Value, Variable
 from rewrite.ir.types import DTYPES
-from rewrite.lang import syntax as s
-from rewrite.reading import read_unit
-from rewrite.testing.brief import Brief
-from rewrite.testing.case import Arrays, Body, Case, Node, Side, Tensor
+from rewrite.runtime.arrays import dtype_of, is_float, numpy_dtype
+from rewrite.runtime.base import Arrays
+from rewrite.syntax import tree as s
+from rewrite.testing.case import Body, Case, Node, Side, Tensor
 from rewrite.testing.choices import Dice
-from rewrite.testing.data import STYLES, Palette, dtype_of, is_float, numpy_dtype
+from rewrite.testing.data import STYLES, Palette
 from rewrite.testing.harness import Harness, harness_for
 from rewrite.testing.neighbours import Neighbours
+from rewrite.testing.rule_under_test import Brief
 
 
 @define
@@ -132,7 +134,7 @@ class Examples:
             if not path.exists():
                 hint = "the path starts at this file's folder"
                 raise RewriteError(f"there is no example {example.path}", example.span, hint)
-            graph = read_unit(path, None, brief.dialect, {})[0].graph
+            graph = read_unit(path, None, brief.dialect, {}).graph
             self._graphs.append(graph)
             self.cases[example] = case_of(graph, Variation(brief.palette))
 

@@ -15,13 +15,13 @@ from attrs import frozen
 from hypothesis import strategies as st
 
 from rewrite.errors import Span
-from rewrite.testing.brief import Brief
 from rewrite.testing.case import Case
 from rewrite.testing.choices import Choices, Dice, Recorder
-from rewrite.testing.draft import Draft, Unmet
 from rewrite.testing.examples import Examples
+from rewrite.testing.graph_builder import Draft, Unmet
 from rewrite.testing.harness import Harness, Invalid
 from rewrite.testing.neighbours import Neighbours
+from rewrite.testing.rule_under_test import Brief
 
 _TAPE_BYTES = 256
 #: The choices that rule out a near miss and an example.

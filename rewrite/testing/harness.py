@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
-from attrs import Factory, frozen
 
 from rewrite.errors import RewriteError
-from rewrite.ir.dialect import Dialect
+from rewrite.ir.dialect import Dialect, loaded, spec_of
 from rewrite.ir.graph import Graph
-from rewrite.sandbox import Failure as Failure
-from rewrite.testing.case import Arrays, Body, Case, Node, Shape, Tensor, unread
-from rewrite.testing.data import dtype_of
+from rewrite.ir.op_spec import OpSpec
+from rewrite.runtime.arrays import dtype_of
+from rewrite.runtime.base import Arrays, Failure
+from rewrite.testing.case import Body, Case, Node, Shape, Tensor, unread
 
 if TYPE_CHECKING:
     from rewrite.testing.choices import Dice
@@ -24,42 +22,12 @@ if TYPE_CHECKING:
 #: Suggests operands and attributes that suit each other.
 Recipe: TypeAlias = Callable[["Site"], object]
 
-_SHIPPED = {"onnx": "OnnxHarness", "paddle": "PaddleHarness", "plain": "PlainHarness"}
-
-
-@frozen
-class Port:
-    name: str = ""
-    optional: bool = False
-    many: bool = False
-    #: Empty for any of the harness's.
-    dtypes: tuple[str, ...] = ()
-    #: The ports of one kin have one dtype.
-    kin: str = "T"
-    #: An optional port that is filled only where a pattern names it.
-    on_request: bool = False
-
-
-@frozen
-class Attr:
-    #: `int`, `float`, `bool` or `ints` are drawn with no recipe. Others need one.
-    kind: str
-    default: Any = None
-    required: bool = False
-
-
-@frozen
-class Signature:
-    operands: Sequence[Port]
-    results: Sequence[Port] = (Port(),)
-    attrs: Mapping[str, Attr] = Factory(dict)
-
 
 class Invalid(Exception):
     """The op, as it was drawn, makes no valid program. The message says why."""
 
 
-class Harness(ABC):
+class Harness:
     """Subclass it, and name the subclass in your dialect's `harness` attribute."""
 
     #: The first is the simplest. One that stands twice is twice as likely.
@@ -76,8 +44,6 @@ class Harness(ABC):
     fills_optional: ClassVar[bool] = True
     #: Whether programs have persistable variables.
     has_state: ClassVar[bool] = False
-    #: Whether a result's dtype and shape count, or only its numbers.
-    compares_types: ClassVar[bool] = True
 
     def __init__(self, dialect: type[Dialect], settings: Mapping[str, Any]) -> None:
         self.dialect, self.settings = dialect, settings
@@ -89,13 +55,20 @@ class Harness(ABC):
             raise RewriteError(f"this dialect has no setting `{min(asked)}`")
         return [{}]
 
-    @abstractmethod
-    def signature(self, op_type: str) -> Signature:
-        """Raises `Invalid` for an op that cannot be built."""
+    @property
+    def compares_types(self) -> bool:
+        return bool(getattr(loaded(self.dialect.runtime), "compares_types", True))
 
-    @abstractmethod
+    def signature(self, op_type: str) -> OpSpec:
+        """The op's spec, as it is to be drawn. Raises `Invalid` for one that cannot be built."""
+        spec = spec_of(self.dialect.blank(self.settings), op_type)
+        if spec is None:
+            raise Invalid(f"the {self.dialect.name} dialect has no spec for {op_type}")
+        return spec
+
     def run(self, graph: Graph, inputs: Sequence[Arrays]) -> Sequence[Arrays | Failure]:
-        """The outputs, by name, for each set of inputs. It must outlive a runtime that crashes."""
+        """The outputs, by name, for each set of inputs."""
+        return list(loaded(self.dialect.runtime)(self.dialect).run(graph, inputs))
 
     def builds(self, op_type: str) -> bool:
         try:
@@ -168,13 +141,10 @@ def recipe_in(table: dict[str, Recipe], op_types: str) -> Callable[[Recipe], Rec
 
 
 def harness_for(dialect: type[Dialect]) -> type[Harness]:
-    own: type[Harness] | None = getattr(dialect, "harness", None)
-    if own is not None:
-        return own
-    for base in dialect.__mro__:
-        name = vars(base).get("name")
-        if name in _SHIPPED and base.__module__.startswith("rewrite.dialects."):
-            module = import_module(f"rewrite.testing.{name}")
-            return getattr(module, _SHIPPED[name])  # type: ignore[no-any-return]
-    hint = "set its `harness` attribute to a subclass of rewrite.testing.Harness"
-    raise RewriteError(f"the {dialect.name} dialect does not say how to run programs", hint=hint)
+    if dialect.harness is None and dialect.runtime is None:
+        hint = "set its `runtime` attribute to a subclass of rewrite.runtime.base.Runtime"
+        raise RewriteError(
+            f"the {dialect.name} dialect does not say how to run programs", hint=hint
+        )
+    harness: type[Harness] = loaded(dialect.harness) or Harness
+    return harness

@@ -9,10 +9,11 @@ import numpy as np
 from attrs import frozen
 
 from rewrite.ir.graph import Graph
-from rewrite.testing import compare
-from rewrite.testing.case import Arrays, Case
-from rewrite.testing.data import dtype_of, is_float
-from rewrite.testing.harness import Failure, Harness
+from rewrite.runtime import compare
+from rewrite.runtime.arrays import dtype_of, is_float
+from rewrite.runtime.base import Arrays, Failure
+from rewrite.testing.case import Case
+from rewrite.testing.harness import Harness
 
 #: How many times further than the nudged results the rewritten ones may be off.
 _ROOM = 4

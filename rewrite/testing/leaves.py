@@ -12,15 +12,16 @@ from attrs import frozen
 
 from rewrite.ir.graph import Value
 from rewrite.ir.types import DTYPES, Symbol, TensorType
+from rewrite.runtime.arrays import is_float, numpy_dtype
 from rewrite.testing.case import Shape, Tensor
 from rewrite.testing.choices import Dice
-from rewrite.testing.data import STYLES, Domain, is_float, numpy_dtype
+from rewrite.testing.data import STYLES, Domain
+from rewrite.testing.expansion import Slot
 from rewrite.testing.harness import Invalid
-from rewrite.testing.plan import Slot
 from rewrite.testing.steering import plain
 
 if TYPE_CHECKING:
-    from rewrite.testing.draft import Draft
+    from rewrite.testing.graph_builder import Draft
 
 MOST_ELEMENTS = 1 << 20
 _DIMS = (1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from rewrite.errors import printable
+from rewrite.io.graph_printer import graph_text
 from rewrite.ir.graph import Graph
-from rewrite.testing.data import dtype_of
+from rewrite.runtime.arrays import dtype_of
 from rewrite.testing.judge import Fault
 from rewrite.testing.tester import Outcome
-from rewrite.text.printer import graph_text
 
 _MOST_SHOWN = 16
 _COUNTED = {

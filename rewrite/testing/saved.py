@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from attrs import evolve, frozen
 
-from rewrite import output
 from rewrite.errors import RewriteError, Span
-from rewrite.files import read_source, source_of
+from rewrite.io import output
+from rewrite.io.files import read_source, source_of
+from rewrite.io.graph_printer import graph_text
+from rewrite.io.graph_reader import read_graph
 from rewrite.ir.dialect import Dialect
 from rewrite.ir.types import DTYPES
+from rewrite.runtime.arrays import dtype_of, numpy_dtype
 from rewrite.testing.case import Case
-from rewrite.testing.data import dtype_of, numpy_dtype
 from rewrite.testing.examples import Variation, case_of
 from rewrite.testing.judge import Fault
-from rewrite.text.printer import graph_text
-from rewrite.text.reader import read_graph
 
 _VERSION_KEY, _VERSION = "rewrite_counterexample", 1
 

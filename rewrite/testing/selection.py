@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from rewrite.api import Rules
-from rewrite.lang import syntax as s
-from rewrite.lang.terms import spelled_name
+from rewrite.sema.terms import spelled_name
+from rewrite.syntax import tree as s
 from rewrite.testing.harness import Harness, harness_for
 from rewrite.testing.trees import names_in, with_defs
 

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
+from rewrite.runtime.arrays import dtype_of, is_float
 from rewrite.testing.case import Case, all_nodes
 from rewrite.testing.choices import Choices
-from rewrite.testing.data import dtype_of, is_float
 from rewrite.testing.generator import Attempt, Generator
 from rewrite.testing.judge import Fault, Verdict
 

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rewrite.ir.sameness import same
-from rewrite.lang import syntax as s
+from rewrite.ir.equality import same
+from rewrite.ir.op_spec import Attr, Port
+from rewrite.syntax import tree as s
 from rewrite.testing.case import Body, Node, Shape, Side, Tensor
 from rewrite.testing.choices import Dice
 from rewrite.testing.data import Domain
-from rewrite.testing.harness import Attr, Invalid, Port
+from rewrite.testing.expansion import PlannedOp
+from rewrite.testing.harness import Invalid
 from rewrite.testing.leaves import Request
-from rewrite.testing.plan import PlannedOp
 from rewrite.testing.steering import plain
 
 if TYPE_CHECKING:
-    from rewrite.testing.draft import Draft
+    from rewrite.testing.graph_builder import Draft
 
 _FLOATS = (1.0, 0.5, 2.0, 0.25, -1.0, 0.0, 1.5, 3.0)
 _HIGHEST_RANK = 5
@@ -38,7 +39,7 @@ class Site:
         self._planned, self._draft, self._steering = planned, draft, draft.steering
         self._slots = [slot for _, slot in planned.operands]
         self._attrs: dict[str, Any] = {}
-        self._kin: dict[str, str] = {}
+        self._dtypes: dict[str, str] = {}
         term = planned.term
         self._patterns = {each.label: each.value for each in term.attrs} if term else {}
         self._name = term.name.text if term and term.name else ""
@@ -164,17 +165,19 @@ class Site:
         return self._draft.tensors[slot.name]
 
     def _dtype(self, port: Port) -> str:
-        kin = [slot for other, slot in self._planned.operands if slot and _akin(other, port)]
-        for slot in kin:
+        tied = [
+            slot for other, slot in self._planned.operands if slot and _share_dtype(other, port)
+        ]
+        for slot in tied:
             if slot.name in self._draft.tensors:
                 return self._draft.tensors[slot.name].dtype
-        if not port.kin or port.kin not in self._kin:
-            dice = self.dice.about(f"dtype {port.kin}")
-            dtype = self._draft.leaves.dtype(port.dtypes, dice)
-            for slot in kin:
+        if not port.type_var or port.type_var not in self._dtypes:
+            dice = self.dice.about(f"dtype {port.type_var}")
+            dtype = self._draft.leaves.dtype(list(port.dtypes), dice)
+            for slot in tied:
                 dtype = self._steering.steer(slot.name, "dtype", dtype, dice)
-            self._kin[port.kin] = dtype
-        return self._kin[port.kin]
+            self._dtypes[port.type_var] = dtype
+        return self._dtypes[port.type_var]
 
     # Attributes
 
@@ -307,8 +310,8 @@ class Site:
             self.attr(name, default)
 
 
-def _akin(one: Port, other: Port) -> bool:
-    return one.kin == other.kin != ""
+def _share_dtype(one: Port, other: Port) -> bool:
+    return one.type_var == other.type_var != ""
 
 
 def node(op_type: str, operands: Sequence[Tensor], results: Sequence[Tensor], **attrs: Any) -> Node:

@@ -8,10 +8,10 @@ from typing import Any
 
 from attrs import define
 
-from rewrite.ir.sameness import is_array
-from rewrite.lang import syntax as s
-from rewrite.lang.context import Env
-from rewrite.lang.data import NoValue, holds_unknown, imported, items_of
+from rewrite.eval.context import Env
+from rewrite.eval.data import NoValue, holds_unknown, imported, items_of
+from rewrite.ir.equality import is_array
+from rewrite.syntax import tree as s
 from rewrite.testing.choices import Dice
 from rewrite.testing.conditions import Conditions, Wish
 

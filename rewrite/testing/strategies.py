@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 
 from rewrite.api import Result, Rules
 from rewrite.errors import RewriteError
+from rewrite.io.programs import read_unit
 from rewrite.ir.graph import Graph
-from rewrite.reading import read_unit
-from rewrite.testing.brief import Brief
+from rewrite.runtime.base import Failure
 from rewrite.testing.case import Case, Shape
 from rewrite.testing.data import STYLES, Palette
 from rewrite.testing.generator import Generator
-from rewrite.testing.harness import Failure
 from rewrite.testing.judge import Judge
 from rewrite.testing.report import fault_text
+from rewrite.testing.rule_under_test import Brief
 from rewrite.testing.selection import rules_of
 
 
@@ -65,7 +65,7 @@ def assert_equivalent(case: Case, after: Any) -> None:
     """
     after = after.graph if isinstance(after, Result) else after
     if not isinstance(after, Graph):
-        after = read_unit(after, None, case.harness.dialect, {})[0].graph
+        after = read_unit(after, None, case.harness.dialect, {}).graph
     verdict = Judge(case.harness, case.has_special_values).verdict(case, after)
     if verdict.fault is not None:
         raise AssertionError(f"counterexample\n{fault_text(verdict.fault)}")

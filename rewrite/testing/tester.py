@@ -16,11 +16,11 @@ from rewrite.engine.log import Observer
 from rewrite.errors import Diagnostic, RewriteError
 from rewrite.ir.graph import Op
 from rewrite.match.steps import Miss
-from rewrite.testing.brief import Brief
 from rewrite.testing.case import Case
 from rewrite.testing.generator import Attempt, Generator
 from rewrite.testing.harness import Harness
 from rewrite.testing.judge import Fault, Judge, Verdict
+from rewrite.testing.rule_under_test import Brief
 from rewrite.testing.shrink import shrunk
 
 DEFAULT_EXAMPLES = 500

@@ -8,9 +8,9 @@ from typing import Any
 
 from attrs import evolve, fields
 
-from rewrite.lang import syntax as s
-from rewrite.lang.module import Module
-from rewrite.lang.terms import spelled_name
+from rewrite.sema.module import Module
+from rewrite.sema.terms import spelled_name
+from rewrite.syntax import tree as s
 
 remembered = lru_cache(maxsize=1 << 14)
 

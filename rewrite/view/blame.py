@@ -11,14 +11,14 @@ from typing import Any
 
 from attrs import Factory, define
 
+from rewrite.eval.context import CONTEXT, Context, Env
+from rewrite.eval.data import UNKNOWN, NoValue, spelled, truth
+from rewrite.eval.expressions import compile_value
+from rewrite.io.graph_printer import name_text, type_text
 from rewrite.ir.graph import Value
 from rewrite.ir.types import DTYPES, UNKNOWN_TYPE
-from rewrite.lang import syntax as s
-from rewrite.lang.context import CONTEXT, Context, Env
-from rewrite.lang.data import UNKNOWN, NoValue, spelled, truth
-from rewrite.lang.expressions import compile_value
-from rewrite.lang.scope import Globals, Needs, Scope
-from rewrite.text.printer import name_text, type_text
+from rewrite.sema.scope import Globals, Needs, Scope
+from rewrite.syntax import tree as s
 from rewrite.view.words import clipped, near
 
 #: What an expression comes to if it computes with none, or if it cannot be worked out alone.

@@ -11,9 +11,9 @@ from typing import Any
 from rewrite.api import Rules
 from rewrite.catalog import shipped_pipelines
 from rewrite.errors import RewriteError, printable
-from rewrite.files import read_source
-from rewrite.lang import syntax as s
-from rewrite.lang.parser import parse_file
+from rewrite.io.files import read_source
+from rewrite.syntax import tree as s
+from rewrite.syntax.parser import parse_file
 
 _WIDEST_LABEL = 28
 

@@ -8,10 +8,10 @@ from typing import Literal
 
 from attrs import frozen
 
+from rewrite.eval.data import spelled
+from rewrite.io.graph_printer import name_text
+from rewrite.ir.equality import same
 from rewrite.ir.graph import Value
-from rewrite.ir.sameness import same
-from rewrite.lang.data import spelled
-from rewrite.text.printer import name_text
 from rewrite.view.pairing import identity, paired
 from rewrite.view.snapshot import EFFECT, Node, Slot, writers
 from rewrite.view.words import clipped, listed

@@ -8,9 +8,9 @@ from typing import Any
 from attrs import frozen
 
 from rewrite.errors import RewriteError
+from rewrite.eval.data import spelled
+from rewrite.ir.equality import same
 from rewrite.ir.graph import Graph
-from rewrite.ir.sameness import same
-from rewrite.lang.data import spelled
 from rewrite.view.changes import Change, Difference, between_programs
 from rewrite.view.snapshot import Node, snapshot
 from rewrite.view.words import counted, listed, one_line

@@ -13,9 +13,9 @@ from rewrite.engine.rule import CompiledRule
 from rewrite.errors import Span, did_you_mean
 from rewrite.ir.edit import Edit
 from rewrite.ir.graph import Graph, Op
-from rewrite.lang import syntax as s
 from rewrite.match.index import root_types
 from rewrite.match.steps import Miss, Search
+from rewrite.syntax import tree as s
 from rewrite.view.blame import Finding
 from rewrite.view.misses import finding_for
 from rewrite.view.words import listed

@@ -10,8 +10,8 @@ from attrs import frozen
 from rewrite.engine.log import Event, Observer
 from rewrite.ir.edit import Edit
 from rewrite.ir.graph import Graph, Op
+from rewrite.view.replay import Staging
 from rewrite.view.snapshot import Node, snapshot
-from rewrite.view.staging import Staging
 from rewrite.view.transfers import Transfers
 
 

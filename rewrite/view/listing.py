@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from rewrite.ir.equality import is_array, same
 from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable
-from rewrite.ir.sameness import is_array, same
 from rewrite.view.snapshot import source_kind
 
 _MOST_SHOWN = 16

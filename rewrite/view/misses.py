@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from rewrite.io.graph_printer import name_text
 from rewrite.ir.graph import Op, Value
-from rewrite.lang import syntax as s
-from rewrite.lang.terms import Term, alternatives, term_of
 from rewrite.match.steps import Miss
-from rewrite.text.printer import name_text
+from rewrite.sema.terms import Term, alternatives, term_of
+from rewrite.syntax import tree as s
 from rewrite.view.blame import NO_VALUE, Finding, Probe, described, quoted
 from rewrite.view.snapshot import source_kind
 from rewrite.view.words import counted, listed

@@ -7,7 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from rewrite.engine.log import Event
-from rewrite.engine.run import Unit
+from rewrite.ir.unit import Unit
 from rewrite.view.summary import firings, programs_of
 from rewrite.view.words import counted, listed, one_line
 

@@ -10,10 +10,11 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from rewrite import output
-from rewrite.engine.run import Unit
+from rewrite import registry
 from rewrite.errors import RewriteError
+from rewrite.io import output
 from rewrite.ir.graph import Graph, Op
+from rewrite.ir.unit import Unit
 from rewrite.view.changes import between_moments
 from rewrite.view.comparison import Comparison, tally_text
 from rewrite.view.history import History
@@ -23,14 +24,14 @@ from rewrite.view.summary import programs_of
 from rewrite.view.words import counted, listed, one_line
 
 _ASSETS = Path(__file__).parent / "assets"
-_PROGRAM_SUFFIXES = (".graph", ".onnx", ".pdmodel", ".pdiparams", ".rule")
 
 
 def check_path(page: Path, *others: Path) -> None:
     """Before any work: the page must not take the place of a program."""
-    if os.path.realpath(page) in map(os.path.realpath, others) or (
-        page.suffix.lower() in _PROGRAM_SUFFIXES
-    ):
+    suffix = page.suffix.lower()
+    known = () if suffix == ".html" else registry.dialects()
+    taken = [".rule", *(each for d in known for each in (d.suffix, *d.other_suffixes))]
+    if suffix in taken or os.path.realpath(page) in map(os.path.realpath, others):
         hint = "give the page a name of its own, such as changes.html"
         raise RewriteError(f"--html {page} names a program or its rules", hint=hint)
 

@@ -11,8 +11,8 @@ import hashlib
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+from rewrite.ir.equality import is_array, key_of
 from rewrite.ir.graph import Value
-from rewrite.ir.sameness import is_array, key_of
 from rewrite.view.snapshot import Node
 
 #: Nodes are numbered through both programs. A key gives each a number, equal for like nodes.

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+from rewrite.io.graph_printer import name_text, type_text
 from rewrite.ir.graph import Value
 from rewrite.ir.types import UNKNOWN_TYPE
-from rewrite.text.printer import name_text, type_text
 from rewrite.view.changes import Difference
 from rewrite.view.snapshot import EFFECT, Node
 from rewrite.view.transfers import Copy, Transfer

@@ -13,11 +13,11 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import define, evolve
 
+from rewrite.eval.data import spelled
+from rewrite.io.graph_printer import name_text, op_text, type_text
+from rewrite.ir.equality import same
 from rewrite.ir.graph import NOTHING, Block, Graph, Op, Ports, Value, Variable
-from rewrite.ir.sameness import same
 from rewrite.ir.types import UNKNOWN_TYPE
-from rewrite.lang.data import spelled
-from rewrite.text.printer import name_text, op_text, type_text
 from rewrite.view.words import clipped
 
 Kind: TypeAlias = Literal["op", "input", "state", "const", "var", "output"]

@@ -11,7 +11,7 @@ from rewrite.ir.graph import Graph
 from rewrite.view.words import counted, one_line, within
 
 if TYPE_CHECKING:
-    from rewrite.engine.run import Unit
+    from rewrite.ir.unit import Unit
 
 _MOST_REFUSALS = 5
 

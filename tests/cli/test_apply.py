@@ -113,7 +113,7 @@ def test_verify_takes_programs_as_text(cli):
 
 @pytest.mark.parametrize(
     ("rules", "message"),
-    [(NEGATION, "the plain dialect cannot verify"), (TWO_STAGES, "was split cannot be verified")],
+    [(NEGATION, "nothing says how to run f"), (TWO_STAGES, "was split cannot be verified")],
 )
 def test_what_cannot_be_verified_is_not_saved(cli, rules, message):
     assert message in cli(*APPLY, "--verify", status=2, r_rule=rules, in_graph=STAGED).err

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from rewrite.io.graph_printer import graph_text
 from rewrite.ir import order
-from rewrite.text.printer import graph_text
 from tests.support.toy import applied, graph_of, interpret, programs
 
 FUSE = """

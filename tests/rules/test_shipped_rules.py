@@ -7,7 +7,7 @@ import pytest
 
 import rewrite
 from rewrite.catalog import shipped_pipelines
-from rewrite.files import shipped
+from rewrite.io.files import shipped
 from rewrite.testing.report import outcome_text
 from rewrite.testing.selection import exemptions, rules_of
 from rewrite.testing.tester import Options, try_rule

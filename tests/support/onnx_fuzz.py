@@ -16,7 +16,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 import rewrite
-from rewrite.sandbox import Failure
+from rewrite.runtime.base import Failure
 from tests.support.onnx_models import optimizer
 from tests.support.onnx_sweep import run
 

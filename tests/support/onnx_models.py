@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 import rewrite
-from rewrite.dialects.onnx.runtime import Session
+from rewrite.dialects.onnx.session import Session
 
 
 def model(text, opset=18, imports="", **weights):

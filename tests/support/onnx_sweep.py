@@ -17,11 +17,12 @@ from onnx import AttributeProto, helper, numpy_helper
 import rewrite
 from rewrite.dialects.onnx import Onnx
 from rewrite.dialects.onnx.effects import is_random
-from rewrite.dialects.onnx.schemas import history, signature
-from rewrite.sandbox import Failure, sandbox
-from rewrite.testing.brief import Brief
+from rewrite.dialects.onnx.recipes.harness import OnnxHarness
+from rewrite.dialects.onnx.schemas import history, spec_in
+from rewrite.runtime.base import Failure
+from rewrite.runtime.sandbox import sandbox
 from rewrite.testing.generator import Generator
-from rewrite.testing.onnx import OnnxHarness
+from rewrite.testing.rule_under_test import Brief
 
 NEWEST = OnnxHarness.variants({})[0]["opset"]
 NO_RULES = rewrite.parse("dialect onnx")
@@ -47,13 +48,13 @@ def forms(ops=()):
         if "." not in name and (not ops or name in ops):
             opsets = {max(7, each.since_version) for each in versions}
             for opset in sorted(opsets & set(range(NEWEST + 1))):
-                if not signature(name, opset).schema.deprecated:
+                if not spec_in(name, opset).schema.deprecated:
                     yield name, opset
 
 
 def run(model, *feeds):
     """For each set of inputs, the outputs by name or a `Failure`. A crash is one too."""
-    return sandbox("rewrite.testing.onnx.runner").run(model.SerializeToString(), feeds)
+    return sandbox("rewrite.dialects.onnx.runner").run(model.SerializeToString(), feeds)
 
 
 def models(op, opset, count, random):
@@ -76,7 +77,7 @@ def models(op, opset, count, random):
 
 
 def _vary_attribute(model, node, feeds, random):
-    kinds = signature(node.op_type, model.opset_import[0].version).kinds
+    kinds = spec_in(node.op_type, model.opset_import[0].version).kinds
     if not kinds:
         return _vary_operand(model, node, feeds, random)
     name = random.choice(sorted(kinds))

@@ -14,6 +14,8 @@ import tomllib
 from importlib import import_module
 from pathlib import Path
 
+import attrs
+
 import rewrite
 from rewrite.cli import main
 
@@ -50,6 +52,12 @@ def _parameters(name, function):
                 yield f"{name} can do without {each.name}"
 
 
+def _members(held):
+    if not isinstance(held, type):
+        return []
+    return [*dir(held), *(attrs.fields_dict(held) if attrs.has(held) else ())]
+
+
 def library():
     for path, names in MODULES.items():
         module = import_module(path)
@@ -58,10 +66,10 @@ def library():
             yield full
             if callable(held) and name not in NOT_CONSTRUCTED:
                 yield from _parameters(full, held)
-            for member in dir(held) if isinstance(held, type) else ():
+            for member in _members(held):
                 if not member.startswith("_") and not hasattr(Exception, member):
                     yield f"{full}.{member}"
-                    if inspect.isroutine(method := getattr(held, member)):
+                    if inspect.isroutine(method := getattr(held, member, None)):
                         yield from _parameters(f"{full}.{member}", method)
 
 

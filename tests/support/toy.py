@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import rewrite
 from rewrite.dialects.plain import Plain
-from rewrite.files import source_of
-from rewrite.text.printer import graph_text
-from rewrite.text.reader import read_graph
+from rewrite.io.files import source_of
+from rewrite.io.graph_printer import graph_text
+from rewrite.io.graph_reader import read_graph
 
 INPUTS = ["a", "b"]
 NAMES = [*INPUTS, "c", "d", "e", "f"]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 
 import rewrite
-from rewrite.view import staging
+from rewrite.view import replay
 from rewrite.view.changes import between_moments
 from rewrite.view.history import History
 from rewrite.view.scenes import transfer_ends
@@ -49,7 +49,7 @@ def test_rules_that_feed_each_other_for_long_end_in_one_step():
 
 
 def test_a_repeat_that_is_too_costly_to_retell_is_one_step(monkeypatch):
-    monkeypatch.setattr(staging, "_MOST_NOTED", 0)
+    monkeypatch.setattr(replay, "_MOST_NOTED", 0)
     history, _ = followed("rule p: f(x) => F(x)\nrule q: g(x) => G(x)", TAKING_TURNS)
     assert story(history) == [({"p": 2, "q": 2}, ["F", "F", "G", "G"])]
 

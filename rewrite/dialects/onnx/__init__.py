@@ -12,15 +12,16 @@ from rewrite.dialects.onnx import attributes, constants, effects, loading, schem
 from rewrite.dialects.onnx.dtypes import declared_type
 from rewrite.dialects.onnx.folding import Folder
 from rewrite.dialects.onnx.inference import Inference
-from rewrite.dialects.onnx.objections import objection
 from rewrite.dialects.onnx.reader import Reader, imports_of, load_model
+from rewrite.dialects.onnx.verifier import verify_op
 from rewrite.dialects.onnx.weights import Weights
 from rewrite.dialects.onnx.writer import Writer, empty_model
 from rewrite.errors import RewriteError
-from rewrite.ir.dialect import Contents, Dialect, Schema
+from rewrite.eval.builtins import reads_graph
+from rewrite.ir.dialect import Contents, Dialect
 from rewrite.ir.graph import NOTHING, Graph, Op, Value
+from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import TensorType
-from rewrite.lang.functions import reads_graph
 
 #: Of a program that states none.
 DEFAULT_OPSET = 23
@@ -36,6 +37,9 @@ class Onnx(Dialect):
     single_assignment = True
     copy_op = "Identity"
     options: ClassVar[Mapping[str, str]] = {"opset": "int"}
+    libraries = ("onnx",)
+    runtime = "rewrite.dialects.onnx.runtime:OnnxRuntime"
+    harness = "rewrite.dialects.onnx.recipes.harness:OnnxHarness"
 
     def __init__(self, model: ModelProto | None = None, weights: Weights | None = None) -> None:
         self._opsets = schemas.Opsets({"": DEFAULT_OPSET} | (imports_of(model) if model else {}))
@@ -105,11 +109,6 @@ class Onnx(Dialect):
     def settings(self) -> Mapping[str, Any]:
         return self._settings
 
-    def differences(self, before: Path, after: Path) -> list[str]:
-        from rewrite.dialects.onnx.verify import differences
-
-        return differences(self.read(before, {}), before, after)
-
     # Ops
 
     def op_types(self) -> Collection[str]:
@@ -119,15 +118,15 @@ class Onnx(Dialect):
         domain = schemas.split_type(op_type)[0]
         return op_type in schemas.history() or domain not in schemas.standard_domains()
 
-    def schema(self, op_type: str) -> Schema | None:
-        return schemas.names_in_any_opset(op_type)
+    def op_spec(self, op_type: str) -> OpSpec | None:
+        return schemas.spec_in_any_opset(op_type)
 
     def default(self, op: Op, name: str) -> Any:
-        known = self._opsets.signature(op.type)
+        known = self._opsets.spec(op.type)
         return known.defaults.get(name) if known else None
 
     def attribute(self, op_type: str, name: str, value: Any) -> Any:
-        known = self._opsets.signature(op_type)
+        known = self._opsets.spec(op_type)
         return attributes.spell(op_type, name, value, known.kinds.get(name) if known else None)
 
     def is_commutative(self, op: Op) -> bool:
@@ -140,20 +139,20 @@ class Onnx(Dialect):
     def main_results(self, op: Op) -> Sequence[Value | None]:
         """Optional results that nothing reads, such as Dropout's mask, do not count."""
         results = op.results
-        if len(results) > 1 and (known := self._opsets.signature(op.type)):
-            spare = zip(known.outputs[1:], results[1:], strict=False)
-            if len(results) <= len(known.outputs) and all(
+        if len(results) > 1 and (known := self._opsets.spec(op.type)):
+            spare = zip(known.results[1:], results[1:], strict=False)
+            if len(results) <= len(known.results) and all(
                 formal.optional and not (value and (value.readers or value.exits))
                 for formal, value in spare
             ):
                 return results[:1]
         return results
 
-    def objection(self, op: Op) -> str | None:
+    def verify_op(self, op: Op) -> str | None:
         as_read = op.attrs is NOTHING or isinstance(op.attrs, attributes.StoredAttributes)
         if (as_read and op.native is not None) or op.type in self._local_ops:
             return None  # The model's own op, which at most reads other values now.
-        return objection(op, self._opsets)
+        return verify_op(op, self._opsets)
 
     def warnings(self, graph: Graph) -> Iterable[str]:
         if self._is_raised:
@@ -185,7 +184,7 @@ class Onnx(Dialect):
     def literal(self, data: Any, op_type: str | None, index: int, beside: Sequence[Any]) -> Any:
         if op_type is None:
             return constants.stand_in(data, beside[0])
-        return constants.operand(data, self._opsets.signature(op_type), index, beside)
+        return constants.operand(data, self._opsets.spec(op_type), index, beside)
 
     def value_fields(self) -> Mapping[str, Callable[[Value], Any]]:
         return self._fields

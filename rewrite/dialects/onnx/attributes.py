@@ -12,8 +12,8 @@ from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, Tenso
 from rewrite.dialects.onnx.dtypes import CODE_OF_DTYPE, DTYPE_OF_CODE
 from rewrite.dialects.onnx.weights import Weights, encode_tensor
 from rewrite.errors import RewriteError
+from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Block
-from rewrite.ir.sameness import is_array
 from rewrite.ir.types import shortest_f32
 
 _A = AttributeProto

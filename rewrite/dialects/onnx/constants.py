@@ -9,11 +9,12 @@ import numpy as np
 from onnx import TensorProto
 
 from rewrite.dialects.onnx.dtypes import CODE_OF_DTYPE, dtype_of, numpy_dtype
-from rewrite.dialects.onnx.schemas import Signature, parameter_at
+from rewrite.dialects.onnx.schemas import VersionedSpec
 from rewrite.dialects.onnx.weights import Weights
+from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Op, Value, Variable
+from rewrite.ir.op_spec import port_at
 from rewrite.ir.refusal import Refusal
-from rewrite.ir.sameness import is_array
 
 _CONSTANT_FORMS = {
     "value_int": np.int64,
@@ -104,9 +105,9 @@ def stand_in(data: Any, replaced: Value) -> Any:
     return _converted(data, dtype)
 
 
-def operand(data: Any, known: Signature | None, index: int, beside: Sequence[Any]) -> Any:
+def operand(data: Any, known: VersionedSpec | None, index: int, beside: Sequence[Any]) -> Any:
     """Data from a rule, in the dtype that the op wants at this place."""
-    formal = parameter_at(known.inputs, index) if known else None
+    formal = port_at(known.operands, index) if known else None
     own = np.asarray(data)
     usual = [dtype_of(own)] * is_array(data) + _USUAL.get(own.dtype.kind if own.size else "i", [])
     if known is None or formal is None:
@@ -117,8 +118,8 @@ def operand(data: Any, known: Signature | None, index: int, beside: Sequence[Any
         other
         for at, other in enumerate(beside)
         if isinstance(other, Value)
-        and formal.variable is not None
-        and getattr(parameter_at(known.inputs, at), "variable", None) == formal.variable
+        and formal.type_var
+        and getattr(port_at(known.operands, at), "type_var", None) == formal.type_var
     ]
     dtype = next(filter(None, (peer.type.dtype for peer in peers)), None)
     if dtype is None and peers and not is_array(data):

@@ -21,6 +21,6 @@ def is_random(op: Op) -> bool:
 
 
 def is_pure(op: Op, opsets: Opsets) -> bool:
-    if opsets.signature(op.type) is None or is_random(op) or op.type.startswith(_TRAINING):
+    if opsets.spec(op.type) is None or is_random(op) or op.type.startswith(_TRAINING):
         return False
     return not op.blocks or all(is_pure(inner, opsets) for block in op.blocks for inner in block)

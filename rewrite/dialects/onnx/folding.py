@@ -10,8 +10,8 @@ from onnx import GraphProto, ModelProto, ValueInfoProto, helper
 from rewrite.dialects.onnx.dtypes import CODE_OF_DTYPE, dtype_of, numpy_dtype
 from rewrite.dialects.onnx.inference import lone_node
 from rewrite.dialects.onnx.kernels import MOVING_OPS, moved
-from rewrite.dialects.onnx.runtime import CannotRun, Session
 from rewrite.dialects.onnx.schemas import Opsets, split_type
+from rewrite.dialects.onnx.session import CannotRun, Session
 from rewrite.dialects.onnx.weights import encode_tensor
 from rewrite.ir.graph import Op, Value
 
@@ -56,7 +56,7 @@ class Folder:
             return [value.const if value else None for value in op.results]
         if op.type in MOVING_OPS:
             return [moved(op, operands)]
-        known = self._opsets.signature(op.type)
+        known = self._opsets.spec(op.type)
         if known is None or _traps(op, operands):
             return None
         # The op's own version: the runtime may not know an opset as new as the model's.

@@ -24,14 +24,7 @@ from rewrite.dialects.onnx.dtypes import (
     stored_type,
 )
 from rewrite.dialects.onnx.elements import FOLLOWED_OPS, Arithmetic, is_followed, with_symbols
-from rewrite.dialects.onnx.schemas import (
-    Opsets,
-    Signature,
-    joined_type,
-    parameter_at,
-    signature,
-    split_type,
-)
+from rewrite.dialects.onnx.schemas import Opsets, VersionedSpec, joined_type, spec_in, split_type
 from rewrite.dialects.onnx.shapes import (
     LIKE_FIRST_OPERAND,
     SHAPED_BY_OPERANDS,
@@ -40,8 +33,9 @@ from rewrite.dialects.onnx.shapes import (
 )
 from rewrite.dialects.onnx.weights import encode_tensor
 from rewrite.dialects.onnx.writer import fill_attributes
+from rewrite.ir.equality import key_of
 from rewrite.ir.graph import Block, Op, Value, Variable
-from rewrite.ir.sameness import key_of
+from rewrite.ir.op_spec import port_at
 from rewrite.ir.types import UNKNOWN_TYPE, Symbol, TensorType
 
 _INDEXES = ("i64", "i32")
@@ -253,20 +247,20 @@ class Inference:
             for at, type in enumerate(decoded)
         ], is_rejected
 
-    def _shape_rule(self, op: Op) -> Signature | None:
+    def _shape_rule(self, op: Op) -> VersionedSpec | None:
         """Runtimes take a negative axis in any opset, but schemas misread it before opset 11."""
-        known, axes = self._opsets.signature(op.type), op.attr("axes")
+        known, axes = self._opsets.spec(op.type), op.attr("axes")
         if known is None or "." in op.type or self._opsets.version(op.type) >= 11:
             return known
         listed = axes if isinstance(axes, tuple) else [op.attr("axis")]
         if not any(type(axis) is int and axis < 0 for axis in listed):
             return known
-        later = signature(op.type, 11)
+        later = spec_in(op.type, 11)
         return later if later is not None and later.kinds == known.kinds else None
 
     def _constrained_dtype(self, op: Op, index: int) -> str | None:
-        known = self._opsets.signature(op.type)
-        formal = parameter_at(known.outputs, index) if known else None
+        known = self._opsets.spec(op.type)
+        formal = port_at(known.results, index) if known else None
         if known is None or formal is None:
             return None
         if len(formal.dtypes) == 1:
@@ -274,8 +268,8 @@ class Inference:
         if op.type == "Cast" and op.attr("to") in formal.dtypes:
             return str(op.attr("to"))
         for at, value in enumerate(op.operands):
-            peer = parameter_at(known.inputs, at)
-            tied = peer and peer.variable and peer.variable == formal.variable
+            peer = port_at(known.operands, at)
+            tied = peer and peer.type_var and peer.type_var == formal.type_var
             if tied and value and value.type.dtype is not None:
                 return value.type.dtype
         return None

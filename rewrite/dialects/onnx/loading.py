@@ -11,8 +11,8 @@ from onnx import GraphProto, ModelProto, ValueInfoProto, helper
 from rewrite.dialects.onnx.control_flow import outputs_of
 from rewrite.dialects.onnx.dtypes import encode_type
 from rewrite.dialects.onnx.inference import Inference, lone_node
-from rewrite.dialects.onnx.runtime import CannotRun, Session
 from rewrite.dialects.onnx.schemas import Opsets
+from rewrite.dialects.onnx.session import CannotRun, Session
 from rewrite.dialects.onnx.writer import least_ir_version
 from rewrite.ir.graph import Graph, Op
 from rewrite.ir.types import Dim, TensorType
@@ -30,7 +30,7 @@ def missing_kernels(graph: Graph, opsets: Opsets) -> Iterator[str]:
         return
     samples: dict[tuple[str | None, ...], Op] = {}
     for op in graph:
-        known = None if "." in op.type or op.blocks else opsets.signature(op.type)
+        known = None if "." in op.type or op.blocks else opsets.spec(op.type)
         if known and op.type != "Constant":
             dtypes = [value.type.dtype for value in op.operands if value]
             if None not in dtypes:

@@ -15,7 +15,7 @@ from rewrite.dialects.onnx.declarations import FREE_INITIALIZERS
 from rewrite.dialects.onnx.schemas import Opsets, joined_type
 from rewrite.dialects.onnx.weights import Weights, tensors_in
 from rewrite.errors import RewriteError
-from rewrite.files import read_bytes
+from rewrite.io.files import read_bytes
 from rewrite.ir.build import Builder, blocks_in
 from rewrite.ir.graph import NOTHING, Block, Graph, Variable
 
@@ -53,7 +53,7 @@ def load_model(source: Any, weights: Weights) -> tuple[ModelProto, str]:
         name = str(source) if isinstance(source, Path) else "this data"
         weights.model_bytes = partial(int, len(data))
         try:
-            model.ParseFromString(weights.cloakroom.check_in(data))
+            model.ParseFromString(weights.stash.check_in(data))
         except DecodeError:
             raise _not_a_model(name, "it is cut short, or another kind of file", data) from None
     else:
@@ -169,7 +169,7 @@ class Reader:
 
     def _may_nest(self, op_type: str) -> bool:
         if op_type not in self._nests:
-            known = self._opsets.signature(op_type)
+            known = self._opsets.spec(op_type)
             plain = known is not None and attributes.NESTING.isdisjoint(known.kinds.values())
             self._nests[op_type] = not plain
         return self._nests[op_type]

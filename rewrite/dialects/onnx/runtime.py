@@ -1,43 +1,45 @@
-"""Runs models in onnxruntime as they are written: no optimizer, one thread."""
+"""Runs models in onnxruntime, in a sandbox."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto
-
+from rewrite.dialects.onnx.dtypes import dtype_spelled
+from rewrite.dialects.onnx.effects import is_random
 from rewrite.errors import RewriteError
+from rewrite.ir.graph import Graph, Op, Value
+from rewrite.ir.types import TensorType
+from rewrite.runtime.base import Arrays, Failure, Runtime
+from rewrite.runtime.sandbox import sandbox
+
+RUNNER = "rewrite.dialects.onnx.runner"
 
 
-class CannotRun(Exception):
-    """onnxruntime refuses the model, or fails on these inputs."""
+class OnnxRuntime(Runtime):
+    name = "onnxruntime"
 
-
-class Session:
-    def __init__(self, model: ModelProto | Path | bytes) -> None:
+    def run(self, graph: Graph, inputs: Sequence[Arrays]) -> Sequence[Arrays | Failure]:
         try:
-            import onnxruntime
-        except ModuleNotFoundError:
-            hint = "install oprewrite with its `onnx` extra, or: pip install onnxruntime"
-            raise RewriteError("running an ONNX op needs `onnxruntime`", hint=hint) from None
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
-        source = model.SerializeToString() if isinstance(model, ModelProto) else model
-        try:
-            self._session = onnxruntime.InferenceSession(
-                source, options, providers=["CPUExecutionProvider"], enable_fallback=False
-            )
-        except Exception as error:  # Its errors share no base class.
-            raise CannotRun(str(error).strip()) from None
-        self.output_names: list[str] = [each.name for each in self._session.get_outputs()]
+            model = graph.dialect.write(graph).SerializeToString()
+        except RewriteError as error:
+            return [Failure(error.diagnostics[0].message)] * len(inputs)
+        return sandbox(RUNNER).run(model, inputs)
 
-    def run(self, feeds: Mapping[str, Any]) -> list[Any]:
-        """The outputs, in order."""
-        try:
-            return list(self._session.run(None, dict(feeds)))
-        except Exception as error:
-            raise CannotRun(str(error).strip()) from None
+    def run_file(self, path: Path, inputs: Sequence[Arrays]) -> Sequence[Arrays | Failure]:
+        """A user's model may keep its weights beside it, and take any time."""
+        return sandbox(RUNNER, most_seconds=0).run(str(path.absolute()), inputs)
+
+    def is_unseeded(self, op: Op) -> bool:
+        return is_random(op) and op.attr("seed") is None
+
+    def feed(self, input: Value, draw: Callable[[str, TensorType], Any]) -> Any:
+        wrapper, _, inner = (input.type.dtype or "").partition("(")
+        if not inner:
+            return super().feed(input, draw)
+        data = draw(input.name, TensorType(dtype_spelled(inner[:-1])))
+        return [data] if wrapper == "seq" else data
+
+    def has_default(self, input: Value) -> bool:
+        return input.variable.native is not None

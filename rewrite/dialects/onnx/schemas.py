@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 from onnx import AttributeProto, defs
 
 from rewrite.dialects.onnx import attributes
 from rewrite.dialects.onnx.dtypes import dtype_spelled
-from rewrite.ir.dialect import Schema
+from rewrite.ir.op_spec import Attr, OpSpec, Port
 
 _Option = defs.OpSchema.FormalParameterOption
 #: Attributes that seldom bear on a result.
@@ -21,35 +21,28 @@ _LEGACY = frozenset({"axis", "broadcast", "consumed_inputs", "is_test"})
 _LAST_LEGACY_OPSET = 6
 
 
-@frozen
-class Parameter:
-    """An input or an output."""
-
-    name: str
-    #: Parameters with the same variable have the same dtype. None binds nothing.
-    variable: str | None
-    dtypes: frozenset[str]
-    optional: bool
-    variadic: bool
-
-
-@frozen(eq=False)
-class Signature:
+@frozen(eq=False, slots=False)
+class VersionedSpec(OpSpec):
     """One version of one op."""
 
-    schema: defs.OpSchema
-    inputs: tuple[Parameter, ...]
-    outputs: tuple[Parameter, ...]
-    #: Each attribute's `AttributeProto` type.
-    kinds: Mapping[str, int]
-    required: frozenset[str]
-    defaults: Mapping[str, Any]
+    schema: defs.OpSchema = field(kw_only=True)
+
+    @cached_property
+    def kinds(self) -> Mapping[str, int]:
+        """Each attribute's `AttributeProto` type."""
+        return {
+            n: AttributeProto.AttributeType.Value(a.kind.upper()) for n, a in self.attrs.items()
+        }
 
 
-def parameter_at(parameters: Sequence[Parameter], index: int) -> Parameter | None:
-    if index < len(parameters):
-        return parameters[index]
-    return parameters[-1] if parameters and parameters[-1].variadic else None
+def kind_name(code: Any) -> str:
+    return AttributeProto.AttributeType.Name(int(code)).lower()
+
+
+def port(name: str, type_var: str, types: Iterable[str], option: Any) -> Port:
+    """onnxruntime's schemas number the options as the `onnx` package's do."""
+    dtypes = frozenset(map(dtype_spelled, types))
+    return Port(name, int(option) == 1, int(option) == 2, dtypes, type_var)
 
 
 def joined_type(domain: str, name: str) -> str:
@@ -63,7 +56,7 @@ def split_type(op_type: str) -> tuple[str, str]:
 
 
 @cache
-def signature(op_type: str, version: int) -> Signature | None:
+def spec_in(op_type: str, version: int) -> VersionedSpec | None:
     """The op as this version of its domain has it."""
     domain, name = split_type(op_type)
     try:
@@ -71,29 +64,29 @@ def signature(op_type: str, version: int) -> Signature | None:
     except (defs.SchemaError, TypeError):
         return None
     allowed = {c.type_param_str: c.allowed_type_strs for c in schema.type_constraints}
-
-    def parameter(formal: defs.OpSchema.FormalParameter) -> Parameter:
-        return Parameter(
-            formal.name,
-            formal.type_str if formal.is_homogeneous else None,
-            frozenset(map(dtype_spelled, allowed.get(formal.type_str, [formal.type_str]))),
-            formal.option == _Option.Optional,
-            formal.option == _Option.Variadic,
-        )
-
-    declared = schema.attributes
-    return Signature(
-        schema,
-        tuple(map(parameter, schema.inputs)),
-        tuple(map(parameter, schema.outputs)),
-        {name: int(each.type) for name, each in declared.items()},  # type: ignore[call-overload]
-        frozenset(name for name, each in declared.items() if each.required),
-        {
-            name: attributes.spell(op_type, name, attributes.decode(each.default_value, None))
-            for name, each in declared.items()
-            if each.default_value.type != AttributeProto.UNDEFINED
-        },
+    operands, results = (
+        [
+            port(
+                p.name,
+                p.type_str * p.is_homogeneous,
+                allowed.get(p.type_str, [p.type_str]),
+                p.option,
+            )
+            for p in side
+        ]
+        for side in (schema.inputs, schema.outputs)
     )
+    attrs = {
+        name: Attr(kind_name(each.type), _default(op_type, each.default_value, name), each.required)
+        for name, each in schema.attributes.items()
+    }
+    return VersionedSpec(operands, results, attrs, schema=schema)
+
+
+def _default(op_type: str, proto: AttributeProto, name: str) -> Any:
+    if proto.type == AttributeProto.UNDEFINED:
+        return None
+    return attributes.spell(op_type, name, attributes.decode(proto, None))
 
 
 @cache
@@ -111,7 +104,7 @@ def standard_domains() -> frozenset[str]:
 
 
 @cache
-def names_in_any_opset(op_type: str) -> Schema | None:
+def spec_in_any_opset(op_type: str) -> OpSpec | None:
     """A rule file serves every opset, so it may name the attributes of any."""
     versions = history().get(op_type)
     if not versions:
@@ -121,16 +114,16 @@ def names_in_any_opset(op_type: str) -> Schema | None:
     )
     names = {name for version in versions for name in version.attributes}
     current = [v for v in versions if v.since_version > _LAST_LEGACY_OPSET] or versions[-1:]
-    required = [{n for n, each in v.attributes.items() if each.required} for v in versions]
-    return Schema(
-        inputs=tuple(formal.name for formal in inputs),
-        outputs=tuple(formal.name for formal in outputs),
-        attrs=names,
-        lists={formal.name for formal in (*inputs, *outputs) if formal.option == _Option.Variadic},
-        fewest_inputs=min(version.min_input for version in versions),
-        required=set.intersection(*required),
-        minor=names & _MINOR | (names & _LEGACY) - {name for v in current for name in v.attributes},
+    required = set.intersection(
+        *({name for name, each in v.attributes.items() if each.required} for v in versions)
     )
+    minor = _MINOR | (_LEGACY - {name for version in current for name in version.attributes})
+    operands, results = (
+        [Port(p.name, at >= fewest, p.option == _Option.Variadic) for at, p in enumerate(side)]
+        for side, fewest in ((inputs, min(v.min_input for v in versions)), (outputs, 0))
+    )
+    attrs = {name: Attr("", None, name in required, name in minor) for name in names}
+    return OpSpec(operands, results, attrs)
 
 
 class Opsets:
@@ -138,14 +131,14 @@ class Opsets:
 
     def __init__(self, versions: Mapping[str, int]) -> None:
         self.versions = dict(versions)
-        self._signatures: dict[str, Signature | None] = {}
+        self._specs: dict[str, VersionedSpec | None] = {}
 
     def version(self, op_type: str) -> int:
         return self.versions.get(split_type(op_type)[0], 1)
 
-    def signature(self, op_type: str) -> Signature | None:
+    def spec(self, op_type: str) -> VersionedSpec | None:
         try:
-            return self._signatures[op_type]
+            return self._specs[op_type]
         except KeyError:
-            found = self._signatures[op_type] = signature(op_type, self.version(op_type))
+            found = self._specs[op_type] = spec_in(op_type, self.version(op_type))
             return found

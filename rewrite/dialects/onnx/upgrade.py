@@ -17,11 +17,12 @@ from rewrite.dialects.onnx.declarations import FREE_INITIALIZERS, unlist_initial
 from rewrite.dialects.onnx.dtypes import encode_type
 from rewrite.dialects.onnx.op_upgrades import UPGRADES, CannotRaise, Expansion
 from rewrite.dialects.onnx.reader import imports_of
-from rewrite.dialects.onnx.schemas import Signature, parameter_at, signature
+from rewrite.dialects.onnx.schemas import VersionedSpec, spec_in
 from rewrite.dialects.onnx.weights import Weights, encode_tensor, is_external
 from rewrite.dialects.onnx.writer import least_ir_version
 from rewrite.errors import RewriteError
 from rewrite.ir.graph import Block, Graph, Op
+from rewrite.ir.op_spec import port_at
 from rewrite.ir.types import TensorType
 
 #: Larger initializers cannot bear on a shape.
@@ -126,7 +127,7 @@ class _Converter:
 
     def _node(self, node: NodeProto, op: Op) -> Expansion | None:
         """None if the node stays as it is."""
-        old, new = signature(op.type, self._present), signature(op.type, self._opset)
+        old, new = spec_in(op.type, self._present), spec_in(op.type, self._opset)
         if old is None or new is None or old.schema.since_version == new.schema.since_version:
             return None
         expansion = Expansion(node, op, self._present, self._opset, self._names)
@@ -174,12 +175,12 @@ class _Converter:
         return ModelProto(ir_version=FREE_INITIALIZERS, opset_import=imports, graph=graph), names
 
 
-def _only_widens(op: Op, old: Signature, new: Signature) -> bool:
+def _only_widens(op: Op, old: VersionedSpec, new: VersionedSpec) -> bool:
     """Most new versions of an op only allow more dtypes, and need no converter."""
     if old.schema.deprecated or new.schema.deprecated:
         return False
-    forms = [(s.kinds, s.defaults, [p.name for p in (*s.inputs, *s.outputs)]) for s in (old, new)]
-    formals = (parameter_at(new.inputs, at) for at in range(len(op.operands)))
+    forms = [(s.kinds, s.defaults, [p.name for p in (*s.operands, *s.results)]) for s in (old, new)]
+    formals = (port_at(new.operands, at) for at in range(len(op.operands)))
     return forms[0] == forms[1] and all(
         not value or (formal and value.type.dtype in formal.dtypes)
         for value, formal in zip(op.operands, formals, strict=True)

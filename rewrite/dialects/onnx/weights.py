@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from rewrite.dialects.onnx.dtypes import DTYPE_OF_CODE, numpy_dtype
-from rewrite.dialects.onnx.wire import Cloakroom, Piece
+from rewrite.dialects.onnx.wire import Piece, WeightStash
 from rewrite.errors import RewriteError
 from rewrite.ir.types import DTYPES
 
@@ -87,7 +87,7 @@ class Weights:
         self.any_external = False
         #: The size of the model itself, which for one in memory takes a while to work out.
         self.model_bytes: Callable[[], int] = int
-        self.cloakroom = Cloakroom()
+        self.stash = WeightStash()
         self._files: dict[str, Path] = {}
         self._maps: dict[Path, mmap.mmap] = {}
 
@@ -114,7 +114,7 @@ class Weights:
             if is_external(tensor):
                 data = self._read(self._extent(tensor))
             elif tensor.HasField("raw_data"):
-                data = self.cloakroom.claim(tensor.raw_data)
+                data = self.stash.claim(tensor.raw_data)
             else:
                 return numpy_helper.to_array(tensor)
             if dtype in DTYPES:
@@ -193,8 +193,8 @@ class Weights:
 
     def embed(self, model: ModelProto) -> None:
         """Bring external tensors into a model that is to live in memory."""
-        for tensor in model.graph.initializer if self.cloakroom else ():
-            if isinstance(data := self.cloakroom.claim(tensor.raw_data), memoryview):
+        for tensor in model.graph.initializer if self.stash else ():
+            if isinstance(data := self.stash.claim(tensor.raw_data), memoryview):
                 tensor.raw_data = bytes(data)
         if self.any_external and self._source is not None:
             for tensor in filter(is_external, tensors_in(model)):
@@ -211,7 +211,7 @@ class Weights:
         `weight` is about how many bytes its tensors hold.
         """
         if not self.any_external and weight < _MOST_PROTOBUF_BYTES:
-            return {path: self.cloakroom.check_out(model.SerializeToString())}
+            return {path: self.stash.check_out(model.SerializeToString())}
         side, end = self._side_file(path), 0
         pieces: list[Piece | _Extent] = []
         for holder, tensor in _held_tensors(model):
@@ -224,7 +224,7 @@ class Weights:
                 self._bring_in(tensor)  # A rule may have made it the operand that gives a shape.
                 continue
             if not is_external(tensor):
-                data = self.cloakroom.claim(tensor.raw_data)
+                data = self.stash.claim(tensor.raw_data)
                 if stays and len(data) >= _INLINE_BYTES:
                     tensor.raw_data = bytes(data)
                 if stays or len(data) < _INLINE_BYTES:

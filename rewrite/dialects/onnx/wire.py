@@ -22,7 +22,7 @@ _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 
 
-class Cloakroom:
+class WeightStash:
     def __init__(self) -> None:
         self._held: dict[bytes, memoryview] = {}
 

@@ -41,7 +41,7 @@ def empty_model(opsets: Opsets) -> ModelProto:
 
 
 def fill_attributes(node: NodeProto, op: Op, opsets: Opsets) -> None:
-    known = opsets.signature(op.type)
+    known = opsets.spec(op.type)
     kinds = {each.name: attributes.kind_stored(each) for each in node.attribute}
     node.ClearField("attribute")
     for name, value in op.attrs.items():

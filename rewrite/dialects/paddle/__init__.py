@@ -6,18 +6,19 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rewrite.dialects import evident_dialect
 from rewrite.dialects.paddle import attributes, effects, inference, variables, weights
-from rewrite.dialects.paddle.objections import objection
 from rewrite.dialects.paddle.ops import LISTENER, declaration, table
 from rewrite.dialects.paddle.reader import Envelope, read_program
+from rewrite.dialects.paddle.verifier import verify_op
 from rewrite.dialects.paddle.writer import write_program
 from rewrite.errors import RewriteError
-from rewrite.files import read_bytes
-from rewrite.ir.dialect import Contents, Dialect, Effects, Schema
+from rewrite.eval.builtins import reads_graph
+from rewrite.io.files import read_bytes
+from rewrite.ir.dialect import Contents, Dialect, Effects
 from rewrite.ir.graph import Graph, Op, Ports, Value, Variable
+from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import TensorType
-from rewrite.lang.functions import reads_graph
+from rewrite.ir.unit import Unit
 
 _COMMUTATIVE = frozenset(
     "elementwise_add elementwise_mul elementwise_max elementwise_min equal not_equal "
@@ -35,6 +36,14 @@ class Paddle(Dialect):
     copy_op = "assign"
     inherited: ClassVar[tuple[str, ...]] = ("op_role", "op_device")
     incidental = frozenset({"op_callstack", "op_namescope"})
+    other_suffixes = (".pdiparams",)
+    libraries = ("paddle",)
+    runtime = f"{__name__}.runtime:PaddleRuntime"
+    harness = f"{__name__}.harness:PaddleHarness"
+    packs: ClassVar[Mapping[str, str]] = {
+        name: f"{__name__}.packs.{name}:FUNCTIONS"
+        for name in ("plan", "schedules", "shards", "transfers")
+    }
 
     def __init__(self, source: Any = None) -> None:
         self._source = source
@@ -47,6 +56,15 @@ class Paddle(Dialect):
             "draws_random": reads_graph(lambda op: effects.draws_random(op)),
             "has_lr_scheduler": lambda: getattr(source, "lr_scheduler", None) is not None,
         }
+
+    @classmethod
+    def recognises(cls, source: Any) -> bool:
+        if isinstance(source, Path) and source.suffix.lower() == ".json" and source.is_file():
+            with source.open("rb") as opened:  # Paddle 3 saves JSON, and `read` says so.
+                return b'"pir"' in opened.read(256)
+        return super().recognises(source) or (
+            isinstance(source, Path) and source.name == "__model__"
+        )
 
     @classmethod
     def read(cls, source: Any, options: Mapping[str, Any]) -> Graph:
@@ -69,7 +87,7 @@ class Paddle(Dialect):
         if source is None or isinstance(source, Path | bytes):
             return data
         program = type(source).parse_from_string(data)
-        program._copy_param_info_from(source)
+        program._copy_param_info_from(source)  # No public call turns variables into Parameters.
         for name in _LIVE_SETTINGS:
             if hasattr(source, name):
                 setattr(program, name, getattr(source, name))
@@ -84,19 +102,28 @@ class Paddle(Dialect):
         models = [f for n in ("__model__", "*.pdmodel") for f in folder.glob(n)]
         models = models or [f for f in folder.glob("model") if f.is_file()]
         # Paddle 3's, so that reading it can say what it is.
-        models = models or [f for f in folder.glob("*.json") if evident_dialect(f)]
+        models = models or [f for f in folder.glob("*.json") if cls.recognises(f)]
         if len(models) == 1 and models[0].name != "startup.pdmodel":
             return models[0], None
         return super().programs_in(folder)
 
+    @classmethod
+    def part_faults(
+        cls, parts: Mapping[str, Unit], fed: Sequence[str], columns: int | None
+    ) -> list[str]:
+        from rewrite.dialects.paddle.parts.check import transfer_faults
+
+        if {"forward", "backward"} <= parts.keys():
+            hint = "the check needs a program for each rank"
+            raise RewriteError("the folder holds the jobs of one rank", hint=hint)
+        startups = {name: part.startup for name, part in parts.items()}
+        return transfer_faults({n: part.graph for n, part in parts.items()}, startups, fed, columns)
+
     def op_types(self) -> Collection[str]:
         return table().keys()
 
-    def schema(self, op_type: str) -> Schema:
-        return declaration(op_type).schema
-
-    def default(self, op: Op, name: str) -> Any:
-        return declaration(op.type).defaults.get(name)
+    def op_spec(self, op_type: str) -> OpSpec:
+        return declaration(op_type)
 
     def attribute(self, op_type: str, name: str, value: Any) -> Any:
         if hasattr(value, "tolist"):
@@ -142,8 +169,8 @@ class Paddle(Dialect):
         minor, ports = declaration(op.type).by_products, op.result_ports or {}
         return [v for name, part in ports.items() if name not in minor for v in op.results[part]]
 
-    def objection(self, op: Op) -> str | None:
-        return objection(op, self._envelope.versions)
+    def verify_op(self, op: Op) -> str | None:
+        return verify_op(op, self._envelope.versions)
 
     def declare_results(self, op: Op, new: Sequence[Variable]) -> None:
         for variable in new:  # A firing that was taken back may have had the name.

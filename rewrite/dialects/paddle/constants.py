@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Op, Value
 from rewrite.ir.refusal import Refusal
-from rewrite.ir.sameness import is_array
 from rewrite.ir.types import DTYPE_OF_NUMPY, DTYPES
 
 #: The dtypes that `assign_value` makes, as the names of its attributes spell them.

@@ -86,19 +86,19 @@ def finder(op_type: str) -> _Finder | None:
         return lambda op: Effects(reads=_results(op))
     if op_type in _OUTSIDE or op_type not in table():
         return lambda op: Effects(writes=["the outside"])
-    schema = declaration(op_type).schema
-    if "ring_id" in (schema.attrs or ()):
+    spec = declaration(op_type)
+    if "ring_id" in (spec.names("attrs") or ()):
         return _ring
     if is_random(op_type):
         return lambda op: Effects(writes=["random state"])
-    if schema.outputs == () and op_type not in NEEDED:  # Then it is there for an effect.
+    if spec.names("results") == [] and op_type not in NEEDED:  # Then it is there for an effect.
         return lambda op: Effects(writes=["the outside"])
     return None
 
 
 @cache
 def is_random(op_type: str) -> bool:
-    attrs = declaration(op_type).schema.attrs or ()
+    attrs = declaration(op_type).names("attrs") or ()
     return op_type in _RANDOM or "seed" in attrs or "use_random" in attrs
 
 

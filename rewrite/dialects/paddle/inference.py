@@ -120,7 +120,7 @@ def _lone_op(op: Op) -> bytes:
 
 @lru_cache(maxsize=1 << 12)
 def _ask(program: bytes) -> tuple[_Types, str]:
-    from rewrite.sandbox import Crashed, sandbox
+    from rewrite.runtime.sandbox import Crashed, sandbox
 
     try:
         answer = sandbox("rewrite.dialects.paddle.ask_paddle").call("inferred", program)

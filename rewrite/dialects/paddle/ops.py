@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Collection, Mapping
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
 from rewrite.dialects.paddle.attributes import KINDS, spell
-from rewrite.ir.dialect import Schema
+from rewrite.ir.op_spec import ALL_OPEN, Attr, OpSpec, Port
 from rewrite.ir.types import shortest_f32
 
 LISTENER = "heter_listen_and_serv"
@@ -50,18 +50,18 @@ _MORE_ATTRS: dict[str, dict[str, list[Any]]] = {
 }
 
 
-@frozen
-class Declaration:
-    schema: Schema
-    kinds: Mapping[str, str]
-    defaults: Mapping[str, Any]
+@frozen(eq=False, slots=False, kw_only=True)
+class Declaration(OpSpec):
+    #: Results that only serve the gradient op, such as `XShape`.
     by_products: frozenset[str]
-    optional_inputs: frozenset[str]
-    optional_outputs: frozenset[str]
     #: Attributes that Paddle keeps apart from the op's definition, such as `use_mkldnn`.
     extra: frozenset[str]
     #: The newest version of the op that the table describes.
     version: int
+
+    @cached_property
+    def kinds(self) -> Mapping[str, str]:
+        return {name: attr.kind for name, attr in self.attrs.items()}
 
 
 @cache
@@ -76,29 +76,30 @@ def declaration(op_type: str) -> Declaration:
     entry: Any = own or table().get(op_type.removesuffix("_grad")) or ([], [], {}, 0)
     inputs, outputs, attrs, version = entry
     attrs = attrs | _ON_EVERY_OP | _MORE_ATTRS.get(op_type, {})
-    lists = _marked([*inputs, *outputs], "*")
     extra = frozenset(name for name, described in attrs.items() if len(described) > 2)
-    minor = extra | _ON_EVERY_OP.keys()
-    schema = Schema(lists=lists | {f"{port}@GRAD" for port in lists}, minor=minor)
-    if own:
-        derived = DERIVED_PORTS.get(op_type, ())
-        names = [[port.rstrip(_MARKS) for port in side] for side in (inputs, outputs)]
-        ins, outs = (tuple(name for name in side if name not in derived) for side in names)
-        schema = Schema(ins, outs, attrs.keys(), lists, minor=minor)
+    operands, results = (_ports(side, DERIVED_PORTS.get(op_type, ())) for side in (inputs, outputs))
+    if not own:
+        lists = [port.name for port in (*operands, *results) if port.many]
+        operands = results = [Port(n + end, many=True) for n in lists for end in ("", "@GRAD")]
     return Declaration(
-        schema,
-        {name: KINDS[kind] for name, (kind, *_) in attrs.items()},
-        {name: _default(name, held) for name, (_, held, *_) in attrs.items() if held is not None},
-        _marked(outputs if own else [], "~"),
-        _marked(inputs, "?"),
-        _marked(outputs, "?"),
-        extra,
-        version,
+        operands,
+        results,
+        {
+            name: Attr(
+                KINDS[kind], _default(name, held), minor=name in extra or name in _ON_EVERY_OP
+            )
+            for name, (kind, held, *_) in attrs.items()
+        },
+        () if own else ALL_OPEN,
+        by_products=frozenset(port.rstrip(_MARKS) for port in outputs if own and "~" in port),
+        extra=extra,
+        version=version,
     )
 
 
-def _marked(ports: list[str], mark: str) -> frozenset[str]:
-    return frozenset(port.rstrip(_MARKS) for port in ports if mark in port)
+def _ports(marked: list[str], derived: Collection[str]) -> list[Port]:
+    ports = (Port(each.rstrip(_MARKS), "?" in each, "*" in each) for each in marked)
+    return [port for port in ports if port.name not in derived]
 
 
 def _default(name: str, value: Any) -> Any:

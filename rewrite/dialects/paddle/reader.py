@@ -76,8 +76,8 @@ def _not_a_program(data: bytes, name: str, error: Exception) -> RewriteError:
 @lru_cache(maxsize=1 << 12)
 def _layout(type: str, side: int, found: tuple[tuple[str, int], ...]) -> tuple[Ports, list[int]]:
     """The ports in the order that the op declares them, and where each lies in the file."""
-    schema, derived = declaration(type).schema, DERIVED_PORTS.get(type, (None, None))[side]
-    declared = (schema.inputs, schema.outputs)[side] or ()
+    derived = DERIVED_PORTS.get(type, (None, None))[side]
+    declared = declaration(type).names(("operands", "results")[side]) or ()
     if len(dict(found)) < len(found) or not all(isinstance(name, str) for name, _ in found):
         raise ValueError(f"the ports of a {type} op are malformed")
     order = [i for i, (name, _) in enumerate(found) if name != derived]

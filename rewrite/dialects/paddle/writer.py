@@ -116,10 +116,10 @@ class _Writer:
 
     def _encode(self, op: Op) -> bytes:
         message = wire.Op(type=op.type) if op.native is None else wire.Op.FromString(op.native)
-        schema, derived = declaration(op.type).schema, DERIVED_PORTS.get(op.type)
+        spec, derived = declaration(op.type), DERIVED_PORTS.get(op.type)
         sides = (
-            (message.inputs, op.operands, op.operand_ports, schema.inputs),
-            (message.outputs, op.results, op.result_ports, schema.outputs),
+            (message.inputs, op.operands, op.operand_ports, spec.names("operands")),
+            (message.outputs, op.results, op.result_ports, spec.names("results")),
         )
         for side, (ports, values, layout, declared) in enumerate(sides):
             names = {port.name: list(port.variables) for port in ports}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,14 +11,15 @@ from attrs import Factory, frozen
 
 from rewrite.dialects.plain import nodes
 from rewrite.dialects.plain.nodes import CONST, copy_of, from_networkx, is_networkx, to_networkx
+from rewrite.dialects.plain.specs import spec_of
 from rewrite.errors import RewriteError
-from rewrite.files import read_source
+from rewrite.eval.builtins import reads_graph
+from rewrite.io.files import read_source
 from rewrite.ir.dialect import Contents, Dialect, Effects
+from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Graph, Op, Value
-from rewrite.ir.sameness import is_array
+from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import DTYPE_OF_NUMPY, UNKNOWN_TYPE, TensorType
-from rewrite.lang.data import imported
-from rewrite.lang.functions import reads_graph
 
 __all__ = ["Plain"]
 
@@ -31,8 +31,7 @@ class Declared:
     run: Callable[..., Any]
     commutative: bool = False
     effects: Effects | None = None
-    #: The attributes that `run` takes, each with its default or None.
-    attrs: Mapping[str, Any] = Factory(dict)
+    spec: OpSpec = Factory(lambda self: spec_of(self.run), takes_self=True)
 
 
 class Plain(Dialect):
@@ -41,10 +40,13 @@ class Plain(Dialect):
     name = "plain"
     suffix = ".graph"
     copy_op = "identity"
+    libraries = ("networkx",)
+    runtime = f"{__name__}.runtime:PlainRuntime"
+    harness = f"{__name__}.harness:PlainHarness"
     #: A subclass has these and its own, so that two sets of ops need not meet.
     declared: ClassVar[ChainMap[str, Declared]] = ChainMap(
         {
-            CONST: Declared(lambda *, value: value, attrs={"value": None}),
+            CONST: Declared(lambda *, value: value),
             copy_op: Declared(lambda x: x),
         }
     )
@@ -74,15 +76,19 @@ class Plain(Dialect):
 
         def declare(run: _Function) -> _Function:
             effects = Effects(*touched) if reads or writes else None
-            cls.declared[name or run.__name__] = Declared(run, commutative, effects, _attrs_of(run))
+            cls.declared[name or run.__name__] = Declared(run, commutative, effects)
             return run
 
         return declare
 
     @classmethod
+    def recognises(cls, source: Any) -> bool:
+        return is_networkx(source)  # Text says for itself which dialect it is in.
+
+    @classmethod
     def read(cls, source: Any, options: Mapping[str, Any]) -> Graph:
         if isinstance(source, Path):
-            from rewrite.text.reader import read_graph
+            from rewrite.io.graph_reader import read_graph
 
             return read_graph(read_source(source, "model_file_bytes"), lambda name, span: cls)
         if not is_networkx(source):
@@ -95,13 +101,13 @@ class Plain(Dialect):
         return to_networkx(graph.root, self._source)
 
     def files(self, graph: Graph, path: Path) -> Mapping[Path, Contents]:
-        from rewrite.text.printer import graph_text
+        from rewrite.io.graph_printer import graph_text
 
         return {path: graph_text(graph, whole=True).encode()}
 
-    def default(self, op: Op, name: str) -> Any:
-        declared = self.declared.get(op.type)
-        return declared.attrs.get(name) if declared else None
+    def op_spec(self, op_type: str) -> OpSpec | None:
+        declared = self.declared.get(op_type)
+        return declared.spec if declared else None
 
     def is_commutative(self, op: Op) -> bool:
         return op.type in self.declared and self.declared[op.type].commutative
@@ -113,7 +119,7 @@ class Plain(Dialect):
         declared = self.declared.get(op.type)
         return declared.effects if declared else None
 
-    def objection(self, op: Op) -> str | None:
+    def verify_op(self, op: Op) -> str | None:
         if self._source is not None and "op" in op.attrs:
             return "in a networkx graph, the attribute `op` holds the op's type"
         return None
@@ -175,11 +181,5 @@ class Plain(Dialect):
         if declared is None:
             hint = f"declare it with `@Plain.op()` above a function named {op.type}"
             raise RewriteError(f"nothing says how to run {op.type}", hint=hint)
-        return declared.run(*operands, **{n: op.attrs[n] for n in declared.attrs if n in op.attrs})
-
-
-def _attrs_of(run: Callable[..., Any]) -> dict[str, Any]:
-    if not inspect.isfunction(run):  # The keywords of a ufunc or a built-in are not attributes.
-        return {}
-    defaults = run.__kwdefaults__ or {}
-    return {name: imported(defaults.get(name)) for name in inspect.getfullargspec(run).kwonlyargs}
+        attrs = {name: op.attrs[name] for name in declared.spec.attrs if name in op.attrs}
+        return declared.run(*operands, **attrs)

@@ -21,9 +21,9 @@ def differences(tmp_path):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("y = Relu(x)", "elements differ; at ["),
-        ("y = Transpose(x)", "became float32[3, "),
-        ("y = Cast<to = 11>(x)", "became float64"),
+        ("y = Relu(x)", "elements differ"),
+        ("y = Transpose(x)", "is now [3, "),
+        ("y = Cast<to = 11>(x)", "is now f64"),
         ("y = Add(x, w)", "y: "),
         ("y = local.Unknown(x)", "does not load the result"),
     ],

@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import rewrite
-from rewrite.dialects.onnx.runtime import Session
+from rewrite.dialects.onnx.session import Session
 from tests.support.onnx_models import (
     assert_same_outputs,
     census,

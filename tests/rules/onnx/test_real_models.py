@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from rewrite.dialects.onnx.runtime import Session
+from rewrite.dialects.onnx.session import Session
 from tests.support.onnx_models import census, optimizer
 
 LIGHT = sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/light_*.onnx"))

@@ -6,7 +6,7 @@ from hypothesis import Phase, find, given, settings
 
 import rewrite
 from rewrite.catalog import shipped_pipelines
-from rewrite.ir import edges
+from rewrite.ir.graph import Value
 from tests.support.machines import assert_same_parameters, train_alone
 from tests.support.ps_server import train_with_server
 from tests.support.recommenders import build, recommenders, share
@@ -78,7 +78,7 @@ def test_it_finds_a_pull_that_leaves_padding_out_of_its_key(tmp_path):
 
 def test_it_finds_an_engine_without_anti_edges(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(edges, "readers_to_wait_for", lambda value: {})
+        patch.setattr(Value, "readers_to_wait_for", lambda value: {})
         model = counterexample(shipped("ps.async"))
 
     assert {lookup.ids for lookup in model.lookups} & {"buffered", "bumped"}

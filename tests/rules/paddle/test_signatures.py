@@ -9,7 +9,7 @@ import pytest
 
 import rewrite
 from rewrite.dialects.paddle.ops import table
-from rewrite.files import shipped
+from rewrite.io.files import shipped
 from rewrite.parallel.plan.model import Choice, Layout
 from rewrite.parallel.plan.reshard import uses
 from rewrite.parallel.plan.signature import Signature

@@ -1,0 +1,1 @@
+"""What the tester needs to build valid ONNX ops."""

@@ -1,0 +1,1 @@
+"""Checks that the parts of a split program fit together."""

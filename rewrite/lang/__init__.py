@@ -1,1 +1,0 @@
-"""The rule language: its syntax, its checks, and its expressions."""

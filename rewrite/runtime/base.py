@@ -1,0 +1,121 @@
+"""How a dialect's programs are run."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeAlias
+
+from attrs import frozen
+
+from rewrite.errors import RewriteError
+from rewrite.ir.dialect import Dialect
+from rewrite.ir.graph import Graph, Op, Value
+from rewrite.ir.types import TensorType
+from rewrite.runtime import compare
+from rewrite.runtime.feeds import STYLES, Style, drawer
+
+#: Arrays by name: the inputs of one run, or its results.
+Arrays: TypeAlias = Mapping[str, Any]
+_TRIALS = 3
+
+
+@frozen
+class Failure:
+    """A run that gave no results."""
+
+    message: str
+    #: The program may well be right, but the runtime has no kernel for it.
+    unsupported: bool = False
+    #: The program did not even load, so other inputs would not help.
+    at_load: bool = False
+
+
+class Runtime(ABC):
+    """Subclass it, and name the subclass in your dialect's `runtime` attribute."""
+
+    name: ClassVar[str] = "the runtime"
+    #: Whether a result's dtype and shape count, or only its numbers.
+    compares_types: ClassVar[bool] = True
+
+    def __init__(self, dialect: type[Dialect]) -> None:
+        self.dialect = dialect
+
+    @abstractmethod
+    def run(self, graph: Graph, inputs: Sequence[Arrays]) -> Sequence[Arrays | Failure]:
+        """The outputs, by name, for each set of inputs. It must outlive a runtime that crashes."""
+
+    def run_file(self, path: Path, inputs: Sequence[Arrays]) -> Sequence[Arrays | Failure]:
+        return self.run(self.dialect.read(path, {}), inputs)
+
+    def is_unseeded(self, op: Op) -> bool:
+        """Whether the op's results differ from run to run."""
+        return False
+
+    def has_default(self, input: Value) -> bool:
+        return False
+
+    def feed(self, input: Value, draw: Callable[[str, TensorType], Any]) -> Any:
+        """Random data for an input. Override it for those that are no tensors."""
+        return draw(input.name, input.type)
+
+    def differences(self, before: Path, after: Path) -> list[str]:
+        """Run two saved programs on the same random inputs, and say how their results differ."""
+        graph = self.dialect.read(before, {})
+        inputs, wanted = self._accepted_inputs(graph, before)
+        random = self._left_to_chance(graph)
+        for old, new in zip(wanted, self.run_file(after, inputs), strict=True):
+            if isinstance(new, Failure) and new.at_load:
+                return [f"{self.name} does not load the result: {new.message}"]
+            if isinstance(new, Failure):
+                return [f"the result fails on inputs that the original accepts: {new.message}"]
+            if list(old) != list(new):
+                return [f"the outputs were {list(old)}, and are {list(new)}"]
+            found = {
+                name: compare.of_outputs(old[name], new[name], self.compares_types)
+                if name not in random and name.partition("[")[0] not in random
+                else compare.of_random_outputs(old[name], new[name])
+                for name in old
+            }
+            if any(found.values()):
+                return [f"{name}: {each.message}" for name, each in found.items() if each]
+        return []
+
+    def _accepted_inputs(self, graph: Graph, path: Path) -> tuple[list[Arrays], list[Arrays]]:
+        """Inputs up to the boldest style that the program accepts, and the outputs for each."""
+        accepted, outputs, failures = list[Arrays](), list[Arrays](), list[Failure]()
+        for style in STYLES:
+            inputs = [self._feeds(graph, style, trial) for trial in range(_TRIALS)]
+            earlier = len(failures)
+            for fed, found in zip(inputs, self.run_file(path, inputs), strict=True):
+                if not isinstance(found, Failure):
+                    accepted.append(fed)
+                    outputs.append(found)
+                elif found.at_load:
+                    cause = f"{self.name} does not load the input: {found.message}"
+                    raise RewriteError(f"cannot verify: {cause}")
+                else:
+                    failures.append(found)
+            if len(failures) == earlier:
+                return accepted, outputs
+        raise RewriteError(
+            f"cannot verify: the input does not run on random data: {failures[0].message}",
+            hint="compare the two programs on data of your own",
+        )
+
+    def _feeds(self, graph: Graph, style: Style, trial: int) -> Arrays:
+        block, draw, overrides = graph.root, drawer(style, trial), style.overrides and trial
+        inputs = [block.entry(v) for v in block.variables.values() if v.is_input or v.persistable]
+        return {
+            x.name: self.feed(x, draw)
+            for x in inputs
+            if not self.has_default(x) or (overrides and (x.type.dtype or "").startswith("f"))
+        }
+
+    def _left_to_chance(self, graph: Graph) -> set[str]:
+        found: set[Value] = set()
+        for op in graph.root:
+            if any(map(self.is_unseeded, op.walk())) or not found.isdisjoint(op.reads()):
+                found.update(op.writes())
+        return {value.name for value in found}

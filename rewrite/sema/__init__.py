@@ -1,0 +1,1 @@
+"""Syntax tree to rule IR: modules, name resolution and static checks."""

@@ -1,1 +1,0 @@
-"""How rule files look: the formatter, and highlighting."""

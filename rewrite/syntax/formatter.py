@@ -1,0 +1,187 @@
+"""Puts a rule file in standard form. It sets the blanks; the line breaks are the author's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from attrs import Factory, define, fields
+
+from rewrite.errors import RewriteError, Source
+from rewrite.syntax import tree as s
+from rewrite.syntax.parser import parse_file
+from rewrite.syntax.spacing import gaps
+from rewrite.syntax.tokens import Token, comments_of, tokens_of
+
+_STEP = 2
+_Line = list[Token]
+
+
+def formatted(source: Source) -> str:
+    """The file's text in standard form. Raises the syntax errors of one that does not parse."""
+    items, faults = parse_file(source)
+    if faults:
+        raise RewriteError(faults)
+    tokens = tokens_of(source, items)
+    lines = _without_spare_blanks(_lines(tokens))
+    writer = _Writer(dict(gaps(tokens)), _keyword_widths(lines, items))
+    result = Source(source.name, "".join(writer.line(line) + "\n" for line in lines))
+    if _meaning(parse_file(result)[0]) != _meaning(items) or (
+        comments_of(result) != comments_of(source)
+    ):
+        raise RewriteError(f"formatting would change what {source.name} means, so it is left")
+    return result.text
+
+
+def _meaning(items: Sequence[s.Node]) -> list[object]:
+    """The syntax tree, laid flat and with no positions."""
+    found: list[object] = []
+    for node in (node for item in items for node in item.find(s.Node)):
+        found.append(type(node))
+        for field in fields(type(node))[1:]:
+            held = getattr(node, field.name)
+            parts = held if isinstance(held, tuple) else (held,)
+            found.append([isinstance(part, s.Node) or repr(part) for part in parts])
+    return found
+
+
+def _lines(tokens: Sequence[Token]) -> list[_Line]:
+    """A block whose clauses do not all begin on its first line has none beside its braces."""
+    tall: set[Token | None] = set()
+    around: list[Token] = []
+    for token in tokens:
+        if token.kind == "opener":
+            around.append(token)
+        elif token.kind == "closer":
+            around.pop()
+        elif token.kind == "newline" and around and around[-1].of_block:
+            tall.update(around)
+    lines: list[_Line] = [[]]
+    for token in tokens:
+        is_code, line = token.kind not in ("comment", "newline"), lines[-1]
+        if token.kind == "newline" or (is_code and line and tall & {line[-1], token.partner}):
+            lines.append([])
+        if token.kind != "newline":
+            lines[-1].append(token)
+    return lines
+
+
+def _without_spare_blanks(lines: list[_Line]) -> list[_Line]:
+    """One at most in a row, and none just inside a bracket or at an end of the file."""
+    kept: list[_Line] = []
+    for before, line in pairwise([[], *lines]):
+        if line and kept and not before:
+            opens = any(token.kind == "opener" for token in _code(kept[-1])[-1:])
+            if not opens and line[0].kind != "closer":
+                kept.append([])
+        if line:
+            kept.append(line)
+    return kept
+
+
+def _code(line: _Line) -> _Line:
+    return [token for token in line if token.kind != "comment"]
+
+
+def _keywords(line: _Line) -> _Line:
+    """The words that a clause begins with."""
+    return line[: 2 if isinstance(line[0].clause, s.Group | s.Save) else 1]
+
+
+def _keyword_widths(lines: list[_Line], items: Sequence[s.Node]) -> dict[Token, int]:
+    """For a clause's last keyword, the width that aligns what follows with the clauses near."""
+    routines = (item for item in items if isinstance(item, s.Rule | s.Query))
+    aligned = {clause for routine in routines for clause in routine.find(s.Clause)}
+    widths: dict[Token, int] = {}
+    for run in _runs(lines):
+        heads = [
+            _keywords(line)
+            for line in run
+            if line[0].clause in aligned and len(_code(line)) > len(_keywords(line))
+        ]
+        lengths = [len(" ".join(token.text for token in head)) for head in heads]
+        widest = max(lengths, default=0)
+        widths |= {head[-1]: widest - length for head, length in zip(heads, lengths, strict=True)}
+    return widths
+
+
+def _runs(lines: list[_Line]) -> Iterator[list[_Line]]:
+    """The first lines of neighbouring clauses. A blank line or a block parts them."""
+    run: list[_Line] = []
+    depth = 0
+    for line in lines:
+        head = line[0].clause if line else None
+        if head is not None and not isinstance(head, s.If | s.For | s.On):
+            run.append(line)
+        elif not depth and (not line or _code(line)):
+            yield run
+            run = []
+        depth += sum((t.kind == "opener") - (t.kind == "closer") for t in line if not t.of_block)
+    yield run
+
+
+@define
+class _Open:
+    """A bracket that is open."""
+
+    token: Token
+    line: int
+    #: Where the line with the bracket begins, and the column just past the bracket.
+    indent: int
+    inside: int
+    #: Whether more follows it on its line.
+    filled: bool
+
+
+@define
+class _Writer:
+    gaps: dict[Token, str]
+    padding: dict[Token, int]
+    open: list[_Open] = Factory(list)
+    count: int = 0
+    #: Where the present clause's expression begins. Its further lines hang from there.
+    margin: int = 0
+    #: Whether the last line ended in a comma, so that a list of rules goes on.
+    goes_on: bool = False
+
+    def line(self, line: _Line) -> str:
+        if not line:
+            return ""
+        self.count += 1
+        indent, code = self._indent(line[0]), _code(line)
+        text = " " * indent
+        begins = not self.goes_on and (not self.open or self.open[-1].token.of_block)
+        if begins:
+            self.margin = indent
+        last_keyword = _keywords(line)[-1] if begins and self.open and line[0].clause else None
+        for token in code:
+            text += ("" if token is line[0] else self.gaps[token]) + token.text
+            if token is last_keyword:
+                text += " " * self.padding.get(token, 0)
+                self.margin = len(text) + 1
+            if token.kind == "opener":
+                start = self._block_indent() if token.of_block else indent
+                self.open.append(_Open(token, self.count, start, len(text), token is not code[-1]))
+            elif token.kind == "closer":
+                self.open.pop()
+        if code:
+            self.goes_on = code[-1].text == ","
+        if line[-1].kind == "comment":
+            text += ("  " if code else "") + line[-1].text
+        return text
+
+    def _block_indent(self) -> int:
+        return _STEP * sum(each.token.of_block for each in self.open)
+
+    def _indent(self, first: Token) -> int:
+        if not self.open or self.open[-1].token.of_block:
+            if self.goes_on:
+                return self.margin + _STEP
+            return self._block_indent() - _STEP * (first.kind == "closer")
+        inner = self.open[-1]
+        closes = first.kind == "closer"
+        if inner.filled and not closes and first.column == inner.token.column + 1:
+            return inner.inside  # The author lined it up with what follows the bracket.
+        brackets = [each for each in self.open if not each.token.of_block]
+        start = self.margin if inner.line == brackets[0].line else inner.indent
+        return start + _STEP * (not closes)

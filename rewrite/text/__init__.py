@@ -1,1 +1,0 @@
-"""`.graph` text: a program of any dialect in the op form."""
