@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from rewrite import registry
 from rewrite.errors import RewriteError, Span, did_you_mean
 from rewrite.eval.builtins import Function
 from rewrite.ir.dialect import Dialect, loaded
-from rewrite.sema.module import Module
 
 _Function = TypeVar("_Function", bound=Function)
 _registered: dict[str, Function] = {}
@@ -20,11 +20,11 @@ def function(implementation: _Function) -> _Function:
     return implementation
 
 
-def functions_for(module: Module, dialect: Dialect) -> dict[str, Function]:
+def functions_for(packs: Sequence[Span], dialect: Dialect) -> dict[str, Function]:
     """The dialect's, the registered ones, and those of each pack that the file names."""
     found = {**dialect.functions(), **_registered}
-    for name in module.packs:
-        found |= loaded(dialect.packs.get(name.text) or _foreign_pack(name.text, name.span))
+    for name in packs:
+        found |= loaded(dialect.packs.get(name.text) or _foreign_pack(name.text, name))
     return found
 
 

@@ -11,7 +11,7 @@ import pytest
 from rewrite.dialects import SETTING_FLAGS
 
 if TYPE_CHECKING:
-    from rewrite.api import Rules
+    from rewrite.engine.program import Program
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,24 +32,25 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> RuleFile |
 
 class RuleFile(pytest.File):
     def collect(self) -> Iterator[RuleItem]:
-        from rewrite import RewriteError, load
+        from rewrite import RewriteError
+        from rewrite.loading import load_program
 
         try:
-            rules = load(self.path)
+            rules = load_program(self.path)
         except RewriteError as error:
             raise self.CollectError(str(error)) from None
-        for name, rule in rules._module.rules.items():
-            if rule.span.source is rules._module.source:
+        for name, rule in rules.module.rules.items():
+            if rules.module.is_own(rule):
                 yield RuleItem.from_parent(self, name=name, rules=rules)
 
 
 class RuleItem(pytest.Item):
-    def __init__(self, *, rules: Rules, **others: Any) -> None:
+    def __init__(self, *, rules: Program, **others: Any) -> None:
         super().__init__(**others)
         self._rules = rules
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self._rules._module.rules[self.name].span.line - 1, f"rule {self.name}"
+        return self.path, self._rules.module.rules[self.name].span.line - 1, f"rule {self.name}"
 
     def runtest(self) -> None:
         from rewrite import RewriteError
@@ -60,7 +61,7 @@ class RuleItem(pytest.Item):
         option = self.config.option
         special = option.rules_special_values
         given = {name: getattr(option, f"rules_{name}") for name in SETTING_FLAGS}
-        settings = {n: given[n] for n in self._rules._dialect.options if given.get(n)}
+        settings = {n: given[n] for n in self._rules.dialect.options if given.get(n)}
         try:
             if reason := exemptions(self._rules).get(self.name):
                 pytest.skip(reason)

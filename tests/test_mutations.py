@@ -165,7 +165,7 @@ def use_in_every_way(path, program, folder):
         source = read_source(path)
     except rewrite.RewriteError:
         return
-    if not parse_file(source)[1]:
+    if not parse_file(source).faults:
         once = formatted(source)
         assert formatted(read_source(saved(path, once.encode()))) == once
 

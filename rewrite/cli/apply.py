@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rewrite.api import Result, Rules
+from rewrite import saving
 from rewrite.cli import options
 from rewrite.engine.log import Observer
+from rewrite.ir.unit import Unit
 from rewrite.view.observers import Together
 from rewrite.view.progress import Progress
 from rewrite.view.summary import Census, programs_of, summary_data, summary_lines, trouble_lines
@@ -56,25 +57,26 @@ def run(args: argparse.Namespace) -> int:
         observers.append(history := History())
     differences: list[str] = []
     with progress:
-        result = rules._apply(args.input, params, None, Together(*observers))
-        faults = _faults(rules, result) if args.strict else 0
+        unit, log = rules.apply(args.input, params, None, Together(*observers))
+        troubles = sum(event.kind in ("refused", "warning") for event in log)
+        faults = len(rules.module.diagnostics) + troubles if args.strict else 0
         if args.strict or args.verify:
-            differences = _out_of_order(result)
+            differences = _out_of_order(unit)
         if args.verify and not faults and not differences:
             from rewrite.runtime.verify import differences_from
 
             progress.now("verifying")
-            differences = differences_from(args.input, result._unit)
+            differences = differences_from(args.input, unit)
         if args.html:  # Also when they differ: that is when it is needed most.
             progress.now("drawing")
             title = f"{Path(args.rules).name} on {args.input}"
-            purposes = {name: rule.doc for name, rule in rules._module.rules.items()}
-            page.write(args.html, page.run_page(title, history, result._unit, purposes))
+            purposes = {name: rule.doc for name, rule in rules.module.rules.items()}
+            page.write(args.html, page.run_page(title, history, unit, purposes))
         saves = not differences and not faults
         if saves:
             progress.now("writing")
-            result.save(args.out)
-    summary = summary_data(census, result._unit, result.log) | {
+            saving.save(unit, args.out)
+    summary = summary_data(census, unit, log) | {
         "verified": not differences if args.verify and not faults else None,
         "differences": differences,
         "output": str(args.out) if saves else None,
@@ -93,12 +95,8 @@ def run(args: argparse.Namespace) -> int:
     return 0 if saves else 1
 
 
-def _faults(rules: Rules, result: Result) -> int:
-    return len(rules.warnings) + sum(event.kind in ("refused", "warning") for event in result.log)
-
-
-def _out_of_order(result: Result) -> list[str]:
-    misplaced = {name: g.dag.first_misplaced() for name, g in programs_of(result._unit).items()}
+def _out_of_order(unit: Unit) -> list[str]:
+    misplaced = {name: g.dag.first_misplaced() for name, g in programs_of(unit).items()}
     return [f"in {name}, {op} runs before what it needs" for name, op in misplaced.items() if op]
 
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rewrite.api import locate
 from rewrite.cli import options
 from rewrite.errors import RewriteError, Span
 from rewrite.io.files import rule_files
 from rewrite.lint.report import UNREADABLE, Finding, findings_in
+from rewrite.loading import locate
 
 _JSON_FORMAT = 1
 

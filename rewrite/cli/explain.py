@@ -5,15 +5,14 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from rewrite.api import Rules
 from rewrite.cli import options
-from rewrite.errors import RewriteError, did_you_mean
-from rewrite.view.catalog import rules_of
+from rewrite.errors import RewriteError
+from rewrite.sema.module import fired_by
 from rewrite.view.explain_text import account_lines
 from rewrite.view.explanation import Explainer
 from rewrite.view.observers import Together
 from rewrite.view.progress import Progress
-from rewrite.view.words import as_json, listed
+from rewrite.view.words import as_json
 
 _MOST_OF_EACH_RULE, _MOST_OF_A_NAMED_RULE = 3, 10
 
@@ -36,27 +35,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     rules, params = options.load_rules(args), options.params_of(args)
     most = None if args.all else _MOST_OF_A_NAMED_RULE if args.chosen else _MOST_OF_EACH_RULE
-    compiled = rules._traced_program.rules
-    watched = {name: compiled[name] for name in _names(rules, args.chosen)}
+    watched = [rules.module.rule(name) for name in args.chosen or ()] or fired_by(rules.entry)
     explainer = Explainer(watched, most, alike=args.all or bool(args.chosen))
     try:
         with Progress() as progress:
-            rules._apply(args.input, params, None, Together(explainer, progress))
+            rules.apply(args.input, params, None, Together(explainer, progress))
     except RewriteError as error:
         if explainer.has_begun:  # What led up to the error explains it.
             _print(explainer, most, args.json, error)
         raise
     _print(explainer, most, args.json, None)
     return 0
-
-
-def _names(rules: Rules, chosen: list[str] | None) -> list[str]:
-    known = rules._module.rules
-    for name in chosen or ():
-        if name not in known:
-            hint = did_you_mean(name, known) or f"the rules are {listed(list(known), most=20)}"
-            raise RewriteError(f"there is no rule `{name}`", hint=hint)
-    return chosen or rules_of(rules, rules._program.entry(rules._entry_name))
 
 
 def _print(explainer: Explainer, most: int | None, json: bool, error: RewriteError | None) -> None:

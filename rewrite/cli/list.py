@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from rewrite.api import load
+from rewrite.loading import load_program
 from rewrite.view import catalog
 from rewrite.view.words import as_json
 
@@ -20,7 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found = catalog.shipped() if args.rules is None else catalog.descriptions(load(args.rules))
+    found = (
+        catalog.shipped() if args.rules is None else catalog.descriptions(load_program(args.rules))
+    )
     if args.json:
         print(as_json({"pipelines": found}))
     elif args.rules is None:

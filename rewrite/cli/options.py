@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rewrite.api import Rules, load
+from rewrite.engine.program import Program
 from rewrite.errors import RewriteError, Source, Span
 from rewrite.eval.params import Typed
 from rewrite.io.files import read_bytes, read_source, source_of
+from rewrite.loading import load_program
 from rewrite.syntax.typo_hints import mend_for
 
 
@@ -50,10 +51,10 @@ def add_params(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load_rules(args: argparse.Namespace) -> Rules:
+def load_rules(args: argparse.Namespace) -> Program:
     run_plugins(args)
-    rules = load(args.rules)
-    for warning in rules.warnings:
+    rules = load_program(args.rules)
+    for warning in rules.module.diagnostics:
         print(warning, file=sys.stderr)
     return rules
 

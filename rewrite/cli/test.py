@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rewrite.api import Rules
 from rewrite.cli import options
 from rewrite.dialects import SETTING_FLAGS
+from rewrite.engine.program import Program
 from rewrite.errors import RewriteError, printable
 
 if TYPE_CHECKING:
@@ -64,10 +64,10 @@ def _run(args: argparse.Namespace) -> int:
 
     args.plugin_words = [word for path in args.plugins for word in ("--plugin", str(path))]
     rules, params = options.load_rules(args), options.params_of(args)
-    params = rules._program.check_params(params)
+    params = rules.check_params(params)
     settings = {
         name: params[name]
-        for name in rules._dialect.options.keys() & SETTING_FLAGS
+        for name in rules.dialect.options.keys() & SETTING_FLAGS
         if params.get(name)
     }
     settings |= {name: getattr(args, name) for name in SETTING_FLAGS if getattr(args, name)}
@@ -97,14 +97,13 @@ def _run(args: argparse.Namespace) -> int:
     return int(failed > 0)
 
 
-def _tested(rules: Rules, args: argparse.Namespace, chosen: Options) -> Iterator[Outcome]:
+def _tested(rules: Program, args: argparse.Namespace, chosen: Options) -> Iterator[Outcome]:
     from tqdm import tqdm
 
-    from rewrite.testing.rule_under_test import rule_named
     from rewrite.testing.selection import exemptions, rules_of
     from rewrite.testing.tester import DEFAULT_EXAMPLES, exempted, try_rule
 
-    names = [rule_named(rules, name).name.text for name in args.rule] or rules_of(rules)
+    names = [rules.module.rule(name).name.text for name in args.rule] or rules_of(rules)
     exempt = {} if args.rule else exemptions(rules)
     for name in dict.fromkeys(names):
         if name in exempt:
@@ -116,13 +115,13 @@ def _tested(rules: Rules, args: argparse.Namespace, chosen: Options) -> Iterator
         yield outcome
 
 
-def _replayed(rules: Rules, args: argparse.Namespace, chosen: Options) -> Iterator[Outcome]:
+def _replayed(rules: Program, args: argparse.Namespace, chosen: Options) -> Iterator[Outcome]:
     from attrs import evolve
 
     from rewrite.testing import saved
     from rewrite.testing.tester import replay
 
-    found = saved.load(args.replay, rules._dialect)
+    found = saved.load(args.replay, rules.dialect)
     params = {**found.params, **chosen.params}
     chosen = evolve(chosen, params=params, special_values=found.special_values)
     for name in args.rule or [found.rule]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from rewrite.engine.run import MATCH_ITEMS, Run
@@ -12,14 +13,12 @@ from rewrite.engine.templates import (
     Template,
     attribute_value,
     constant,
-    new_op_term,
     site_of,
 )
 from rewrite.errors import RewriteError, did_you_mean
 from rewrite.eval.context import CONTEXT, STRUCTURE, Env
 from rewrite.eval.data import UNKNOWN, NoValue, kind_of, leaves, truth
 from rewrite.eval.expressions import compile_value
-from rewrite.eval.fields import OF_OPS
 from rewrite.ir.edit import Edit
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Block, Op, Ports, Value, ports_of
@@ -28,39 +27,15 @@ from rewrite.ir.order import position
 from rewrite.ir.place import Place
 from rewrite.ir.refusal import Refusal
 from rewrite.ir.types import TensorType
-from rewrite.match.steps import HEAD
-from rewrite.sema.scope import Scope
-from rewrite.sema.terms import peel
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 
 _Act = Callable[[Env, Edit], None]
 _PlaceOf = Callable[[Env, Op | None], Place]
 
 
-def compile_action(clause: s.Clause, scope: Scope, first: s.Match | None) -> Callable[[Env], None]:
-    """`first` is the rule's first `match`, whose results a bare `replace` takes over."""
-    topic = STRUCTURE
-    match clause:
-        case s.Replace():
-            act = _replace(clause, scope, first)
-        case s.Insert():
-            act = _insert(clause, scope)
-        case s.Move():
-            act = _move(clause, scope)
-        case s.Erase():
-            act = _erase(clause, scope)
-        case s.Redirect():
-            act = _redirect(clause, scope)
-        case s.Fresh():
-            act = _fresh(clause, scope)
-        case s.Inline():
-            act = _inline(clause, scope)
-        case s.Set(target=s.Field() as target):
-            act, topic = _set(target, clause.value, scope), target.label
-        case s.Set(target=target):
-            raise RewriteError("`set` changes a field, as in `set op.axis = 1`", target.span)
-        case _:
-            return lambda env: None  # Misplaced, and reported as such.
+def compile_action(clause: r.Clause) -> Callable[[Env], None]:
+    act = _ACTIONS[type(clause)](clause)
+    topic = clause.target.label if isinstance(clause, r.Set) else STRUCTURE
 
     def action(env: Env) -> None:
         run: Run = env[CONTEXT]
@@ -71,9 +46,9 @@ def compile_action(clause: s.Clause, scope: Scope, first: s.Match | None) -> Cal
     return action
 
 
-def _records(expr: s.Expr, scope: Scope, *kinds: type) -> Callable[[Env], list[Any]]:
+def _records(expr: r.Expr, *kinds: type) -> Callable[[Env], list[Any]]:
     """One op or value, or any nest of lists of them. `none` is skipped."""
-    evaluate = compile_value(expr, scope)
+    evaluate = compile_value(expr)
 
     def records(env: Env) -> list[Any]:
         found = [leaf for leaf in leaves(evaluate(env)) if leaf is not None]
@@ -86,8 +61,8 @@ def _records(expr: s.Expr, scope: Scope, *kinds: type) -> Callable[[Env], list[A
     return records
 
 
-def _placement(places: Sequence[s.Placement], scope: Scope) -> _PlaceOf:
-    anchors = [(p.side, _records(p.anchor, scope, Op)) for p in places if p.anchor is not None]
+def _placement(places: Sequence[r.Placement]) -> _PlaceOf:
+    anchors = [(p.side, _records(p.anchor, Op)) for p in places if p.anchor is not None]
     edge: Any = next((p.side for p in places if p.anchor is None), None)
 
     def place(env: Env, instead_of: Op | None) -> Place:
@@ -110,11 +85,9 @@ def _placement(places: Sequence[s.Placement], scope: Scope) -> _PlaceOf:
     return place
 
 
-def _insert(clause: s.Insert, scope: Scope) -> _Act:
-    term, place_of = new_op_term(clause.subject, scope), _placement(clause.places, scope)
-    if term is None:
-        raise RewriteError("`insert` takes an op", clause.subject.span)
-    template = Template(term, scope)
+def _insert(clause: r.Insert) -> _Act:
+    assert isinstance(clause.subject, r.NewOp)
+    template, place_of = Template(clause.subject), _placement(clause.places)
 
     def act(env: Env, edit: Edit) -> None:
         results, ports = template.results.gather(env) if template.results else ([], None)
@@ -123,12 +96,11 @@ def _insert(clause: s.Insert, scope: Scope) -> _Act:
     return act
 
 
-def _replace(clause: s.Replace, scope: Scope, first: s.Match | None) -> _Act:
-    term, place_of = new_op_term(clause.subject, scope), _placement(clause.places, scope)
-    implied = _results_of_first(first, scope)
-    if term is None:
-        return _replace_with_values(clause, scope, place_of, implied)
-    template = Template(term, scope)
+def _replace(clause: r.Replace) -> _Act:
+    place_of, implied = _placement(clause.places), partial(_implied_results, clause.implied)
+    if not isinstance(clause.subject, r.NewOp):
+        return _replace_with_values(clause, place_of, implied)
+    template = Template(clause.subject)
     targets = template.results.gather if template.results else implied
 
     def act(env: Env, edit: Edit) -> None:
@@ -147,43 +119,30 @@ def _first_producer(results: Slots) -> Op | None:
     return producers[0] if len(producers) == 1 else min(producers, key=position, default=None)
 
 
-def _results_of_first(
-    first: s.Match | None, scope: Scope
-) -> Callable[[Env], tuple[Slots, Ports | None]]:
+def _implied_results(named: Sequence[r.Symbol], env: Env) -> tuple[Slots, Ports | None]:
     """The results that the first `match` names, or else all of its op's."""
-    side = peel(first.pattern)[1] if first else None
-    items = (*side.positional, *side.ports) if side else ()
-    names = [n.text for item in items for n in item.find(s.Name) if n.text in scope.keys]
-    keys, dialect = [scope.keys[name] for name in names], scope.globals.dialect
-
-    def results(env: Env) -> tuple[Slots, Ports | None]:
-        if keys:
-            return [leaf for key in keys for leaf in leaves(env[key])], None
-        head = env.get(HEAD)
-        if type(head) is not Op:
-            return [v for op in leaves(head) if op for v in dialect.main_results(op)], None
-        found = list(dialect.main_results(head))
-        if dialect.has_ports or head.result_ports is None:
-            return found, None
-        return found, ports_of((n, p.stop - p.start) for n, p in head.result_ports.items())
-
-    return results
+    if named:
+        return [leaf for symbol in named for leaf in leaves(env[symbol.key])], None
+    head, dialect = env.get(r.HEAD), env[CONTEXT].graph.dialect
+    if type(head) is not Op:
+        return [v for op in leaves(head) if op for v in dialect.main_results(op)], None
+    found = list(dialect.main_results(head))
+    if dialect.has_ports or head.result_ports is None:
+        return found, None
+    return found, ports_of((n, p.stop - p.start) for n, p in head.result_ports.items())
 
 
 def _replace_with_values(
-    clause: s.Replace, scope: Scope, place_of: _PlaceOf, implied: Callable[[Env], Any]
+    clause: r.Replace, place_of: _PlaceOf, implied: Callable[[Env], Any]
 ) -> _Act:
-    expr, side, name = peel(clause.subject)
-    if name is not None:
-        raise RewriteError("`as` follows an op", name.span)
-    evaluate = compile_value(expr, scope)
-    targets = implied if side is None else Results(side, scope).gather
+    expr, side = clause.subject, clause.results
+    evaluate, targets = compile_value(expr), implied if side is None else Results(side).gather
 
     def act(env: Env, edit: Edit) -> None:
         olds, data = targets(env)[0], evaluate(env)
         several = type(data) is tuple and any(type(x) is Value or is_array(x) for x in data)
         news = list(data) if several else [data] * len(olds)
-        lone = len(olds) == 1 or type(env.get(HEAD)) is tuple or side is not None
+        lone = len(olds) == 1 or type(env.get(r.HEAD)) is tuple or side is not None
         if len(news) != len(olds) or not (several or lone):
             raise Refusal(
                 f"{len(news) if several else 1} values cannot replace {len(olds)} results"
@@ -202,8 +161,8 @@ def _replace_with_values(
     return act
 
 
-def _move(clause: s.Move, scope: Scope) -> _Act:
-    ops, place_of = _records(clause.subject, scope, Op), _placement(clause.places, scope)
+def _move(clause: r.Move) -> _Act:
+    ops, place_of = _records(clause.subject, Op), _placement(clause.places)
 
     def act(env: Env, edit: Edit) -> None:
         place = place_of(env, None)
@@ -214,8 +173,8 @@ def _move(clause: s.Move, scope: Scope) -> _Act:
     return act
 
 
-def _erase(clause: s.Erase, scope: Scope) -> _Act:
-    subjects = [_records(subject, scope, Op, Value) for subject in clause.subjects]
+def _erase(clause: r.Erase) -> _Act:
+    subjects = [_records(subject, Op, Value) for subject in clause.subjects]
 
     def act(env: Env, edit: Edit) -> None:
         for records in subjects:
@@ -225,9 +184,9 @@ def _erase(clause: s.Erase, scope: Scope) -> _Act:
     return act
 
 
-def _redirect(clause: s.Redirect, scope: Scope) -> _Act:
-    olds, news = (_records(expr, scope, Value) for expr in (clause.old, clause.new))
-    readers = clause.readers and _records(clause.readers, scope, Op)
+def _redirect(clause: r.Redirect) -> _Act:
+    olds, news = (_records(expr, Value) for expr in (clause.old, clause.new))
+    readers = clause.readers and _records(clause.readers, Op)
 
     def act(env: Env, edit: Edit) -> None:
         old, new = olds(env), news(env)
@@ -242,9 +201,9 @@ def _redirect(clause: s.Redirect, scope: Scope) -> _Act:
     return act
 
 
-def _inline(clause: s.Inline, scope: Scope) -> _Act:
-    subject = compile_value(clause.block, scope)
-    arguments = clause.arguments and _records(clause.arguments, scope, Value)
+def _inline(clause: r.Inline) -> _Act:
+    subject = compile_value(clause.block)
+    arguments = clause.arguments and _records(clause.arguments, Value)
 
     def act(env: Env, edit: Edit) -> None:
         block = subject(env)
@@ -263,10 +222,10 @@ def _inline(clause: s.Inline, scope: Scope) -> _Act:
     return act
 
 
-def _fresh(clause: s.Fresh, scope: Scope) -> _Act:
-    model = compile_value(clause.like, scope)
-    naming = compile_value(clause.name, scope) if clause.name else None
-    key = scope.bind(clause.target.text)
+def _fresh(clause: r.Fresh) -> _Act:
+    model = compile_value(clause.like)
+    naming = compile_value(clause.name) if clause.name else None
+    key = clause.target.key
 
     def act(env: Env, edit: Edit) -> None:
         like, name = model(env), naming(env) if naming else key
@@ -286,14 +245,10 @@ def _fresh(clause: s.Fresh, scope: Scope) -> _Act:
     return act
 
 
-def _set(target: s.Field, expr: s.Expr, scope: Scope) -> _Act:
-    label, note = target.label, scope.globals.module.notes.get(target.label)
-    if label in OF_OPS:
-        raise RewriteError(f"`{label}` cannot be set", target.span, "`replace` the op")
-    subjects, evaluate = _records(target.value, scope, Op, Value), compile_value(expr, scope)
-    may_remove = isinstance(expr, s.Name | s.Literal | s.Ternary)
-    if note is not None:
-        scope.needs.items.add(note)
+def _set(clause: r.Set) -> _Act:
+    target, label, note = clause.target, clause.target.label, clause.target.note
+    subjects, evaluate = _records(target.value, Op, Value), compile_value(clause.value)
+    may_remove = isinstance(clause.value, r.Ref | r.Literal | r.Ternary)
 
     def act(env: Env, edit: Edit) -> None:
         run: Run = env[CONTEXT]
@@ -319,3 +274,15 @@ def _set(target: s.Field, expr: s.Expr, scope: Scope) -> _Act:
                 raise RewriteError(f"a value has no note `{label}`", target.span, hint)
 
     return act
+
+
+_ACTIONS: dict[type, Callable[[Any], _Act]] = {
+    r.Replace: _replace,
+    r.Insert: _insert,
+    r.Move: _move,
+    r.Erase: _erase,
+    r.Redirect: _redirect,
+    r.Fresh: _fresh,
+    r.Inline: _inline,
+    r.Set: _set,
+}

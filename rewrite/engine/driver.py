@@ -14,7 +14,6 @@ from rewrite.ir.graph import Op, Value, program_order
 from rewrite.ir.refusal import Refusal
 from rewrite.match.index import Index, root_types
 from rewrite.match.joins import ops_of_types
-from rewrite.match.steps import HEAD
 
 #: Tries some rules at the given ops, or with None, everywhere.
 _Pass = Callable[[Sequence[Op] | None], None]
@@ -56,7 +55,7 @@ def rows(query: CompiledRule, run: Run) -> tuple[dict[str, Any], ...]:
     found: dict[Hashable, dict[str, Any]] = {}
 
     def add(env: Env) -> bool:
-        row = {name: env[key] for name, key in query.names.items() if name != HEAD}
+        row = {symbol.name: env[symbol.key] for symbol in query.node.found}
         if found.setdefault((root, query.identity(run, env)), row) is row:
             run.build(MATCH_ITEMS + len(row))
             for data in row.values():

@@ -45,7 +45,7 @@ class Member:
 class Groups:
     def __init__(self, rule: CompiledRule, run: Run, once: bool) -> None:
         self._rule, self._run, self._once = rule, run, once
-        self._keys = list(rule.names.values())
+        self._keys = [symbol.key for symbol in rule.node.found]
         self._groups: dict[Hashable, dict[Member, None]] = {}
         self._by_root: dict[Op | None, list[Member]] = {}
         self._waiting: set[Hashable] = set()

@@ -3,45 +3,43 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from rewrite.engine import driver
-from rewrite.engine.rule import CompiledRule
+from rewrite.engine.rule import CompiledRule, compile_rule
 from rewrite.engine.run import Run
 from rewrite.errors import RewriteError, did_you_mean
 from rewrite.eval.context import CONTEXT, STRUCTURE, Env
 from rewrite.eval.data import NoValue, leaves, spelled
-from rewrite.eval.expressions import compile_binding, compile_value
+from rewrite.eval.expressions import compile_value
 from rewrite.ir import project
 from rewrite.ir.graph import Graph
 from rewrite.ir.unit import Unit
 from rewrite.limits import how_to_raise, limit
 from rewrite.match.clauses import ClauseCompiler
 from rewrite.match.steps import Step, chain
-from rewrite.sema.scope import Globals, Scope
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 
 _Do = Callable[[Env], object]
 _FOLDER_NAME = re.compile(r"\w([\w.@+ -]{0,98}\w)?")
 
 
-class PipelineCompiler:
-    def __init__(self, shared: Globals, rules: Mapping[str, CompiledRule]) -> None:
-        self._shared, self._rules = shared, rules
+class Compiler:
+    """Compiles each rule and pipeline of a module when it is first needed."""
+
+    def __init__(self, tracing: bool) -> None:
         self._clauses = ClauseCompiler(self._counted_step, strict=True)
-        self.pipelines: dict[str, Step] = {}
+        self.rule = cache(partial(compile_rule, tracing=tracing))
+        self.pipeline = cache(lambda node: self._steps(node.clauses))
 
-    def compile(self, owner: s.Node, steps: Sequence[s.Clause]) -> Step:
-        return self._steps(steps, self._shared.scope_of(owner))
+    def _steps(self, steps: Sequence[r.Clause]) -> Step:
+        return chain(self._clauses.clauses(steps, backtrack=False))
 
-    def _steps(self, steps: Sequence[s.Clause], scope: Scope) -> Step:
-        return chain(self._clauses.clauses(steps, scope, backtrack=False))
-
-    def _counted_step(self, step: s.Clause, scope: Scope) -> _Do:
-        act = self._step(step, scope)
+    def _counted_step(self, step: r.Clause) -> _Do:
+        act = self._step(step)
 
         def counted(env: Env) -> None:
             env[CONTEXT].count("steps", step)
@@ -49,39 +47,34 @@ class PipelineCompiler:
 
         return counted
 
-    def _step(self, step: s.Clause, scope: Scope) -> _Do:
+    def _step(self, step: r.Clause) -> _Do:
         match step:
-            case s.Fire(rules=names):
-                rules = [self._rules[name.text] for name in names if name.text in self._rules]
-                scope.needs.items.update(rule.node for rule in rules)
-                batches = [rules] if isinstance(step, s.Repeat) else [[rule] for rule in rules]
+            case r.Fire(rules=names):
+                batches = [names] if isinstance(step, r.Repeat) else [(name,) for name in names]
 
                 def fire(env: Env) -> None:
                     for batch in filter(None, batches):
-                        _fire(env[CONTEXT], step, batch)
+                        _fire(env[CONTEXT], step, [self.rule(name.symbol.item) for name in batch])
 
                 return fire
-            case s.Run(pipeline=name):
-                if name.text in self._shared.module.pipelines:
-                    scope.needs.items.add(self._shared.module.pipelines[name.text])
-                return lambda env: self.pipelines[name.text]({CONTEXT: env[CONTEXT]})
-            case s.On():
-                return self._on(step, scope)
-            case s.Split():
-                return _split(step, scope)
-            case s.Report(name=label, value=value):
-                evaluate = compile_value(value, scope)
+            case r.RunPipeline(pipeline=name):
+                return lambda env: self.pipeline(name.symbol.item)({CONTEXT: env[CONTEXT]})
+            case r.On():
+                return self._on(step)
+            case r.Split():
+                return _split(step)
+            case r.Report(name=label, value=value):
+                evaluate = compile_value(value)
                 return lambda env: _report(env[CONTEXT], label, evaluate(env))
-            case s.Save(name=folder):
-                naming = compile_value(folder, scope)
-                return lambda env: setattr(env[CONTEXT].whole, "name", _folder(naming(env), folder))
-        return lambda env: None  # Misplaced, and reported as such.
+        assert isinstance(step, r.Save)
+        folder, naming = step.name, compile_value(step.name)
+        return lambda env: setattr(env[CONTEXT].whole, "name", _folder(naming(env), folder))
 
-    def _on(self, step: s.On, scope: Scope) -> _Do:
-        body = self._steps(step.body, scope.branch())
-        if isinstance(step.target, s.Name) and step.target.text == "startup":
+    def _on(self, step: r.On) -> _Do:
+        body, written = self._steps(step.body), step.target
+        if written is None:
             return partial(_on_startup, body)
-        target = compile_value(step.target, scope)
+        target = compile_value(written)
 
         def on_parts(env: Env) -> None:
             run: Run = env[CONTEXT]
@@ -89,7 +82,7 @@ class PipelineCompiler:
             for name in list(chosen if isinstance(chosen, dict) else leaves(chosen)):
                 if not isinstance(name, str) or name not in parts:
                     hint = did_you_mean(spelled(name), parts) or "test first: `if name in parts`"
-                    raise RewriteError(f"there is no part {spelled(name)}", step.target.span, hint)
+                    raise RewriteError(f"there is no part {spelled(name)}", written.span, hint)
                 with _inside(run, parts[name], parts[name].graph):
                     body(env)
 
@@ -128,7 +121,7 @@ def _enter(run: Run, unit: Unit, graph: Graph) -> None:
     run.enter(graph)
 
 
-def _fire(run: Run, step: s.Fire, rules: list[CompiledRule]) -> None:
+def _fire(run: Run, step: r.Fire, rules: list[CompiledRule]) -> None:
     whole, graph = run.whole, run.graph
     if (
         run.unit is whole
@@ -138,7 +131,7 @@ def _fire(run: Run, step: s.Fire, rules: list[CompiledRule]) -> None:
         raise RewriteError("this program is split already", step.span, "write `on parts { ... }`")
     names = [rule.node.name.text for rule in rules]
     run.observer.step_began(names, run.program, graph)
-    if isinstance(step, s.Repeat):
+    if isinstance(step, r.Repeat):
         driver.repeat(rules, run)
     else:
         driver.once(rules[0], run)
@@ -155,26 +148,22 @@ def _report(run: Run, label: str, data: Any) -> None:
     run.changed(STRUCTURE)
 
 
-def _folder(name: Any, node: s.Node) -> str:
+def _folder(name: Any, node: r.Node) -> str:
     if not isinstance(name, str) or not _FOLDER_NAME.fullmatch(name) or name == "meta.json":
         hint = "a part's name becomes a folder: use letters, digits and _"
         raise RewriteError(f"{spelled(name, quote=True)} cannot name a part", node.span, hint)
     return name
 
 
-def _split(step: s.Split, scope: Scope) -> _Do:
-    listed = step.parts and compile_value(step.parts, scope)
-    inner = scope.branch()
-    bind, homes_of = (
-        compile_binding([step.op], inner, private=True),
-        compile_value(step.homes, inner),
-    )
+def _split(step: r.Split) -> _Do:
+    listed = step.parts and compile_value(step.parts)
+    key, homes_of = step.op.key, compile_value(step.homes)
 
     def split(env: Env) -> None:
         run: Run = env[CONTEXT]
         homes = {}
         for op in run.graph:
-            bind(env, op)
+            env[key] = op
             run.block = op.block
             run.begin_try()
             try:
@@ -201,7 +190,7 @@ def _split(step: s.Split, scope: Scope) -> _Do:
     return split
 
 
-def _hand_out(run: Run, graphs: dict[str, Graph], step: s.Split) -> None:
+def _hand_out(run: Run, graphs: dict[str, Graph], step: r.Split) -> None:
     whole, unit = run.whole, run.unit
     if run.graph is unit.startup:
         if strays := graphs.keys() - whole.parts.keys():

@@ -16,8 +16,7 @@ from rewrite.ir.refusal import Refusal
 from rewrite.ir.unit import Unit
 from rewrite.limits import how_to_raise, limit
 from rewrite.match.steps import Miss, Search, Step
-from rewrite.sema.terms import Term
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 
 #: What it costs to keep a match, as a row, a group's member or an event, beside its names.
 MATCH_ITEMS = 24
@@ -33,7 +32,7 @@ class Run(Search):
         self.observer = observer
         self.program = "main"
         self.log: list[Event] = []
-        self.rule: s.Item | None = None
+        self.rule: r.Item | None = None
         self.edit: Edit | None = None
         #: The topics that the present firing changed.
         self.topics: set[str] = set()
@@ -45,7 +44,7 @@ class Run(Search):
         self._most = {name: limit(name, len(whole.graph)) for name in ("new_ops", "steps")}
         self._counts = dict.fromkeys(self._most, 0)
 
-    def count(self, what: str, node: s.Node | Term) -> None:
+    def count(self, what: str, node: r.Node) -> None:
         """One more of what a limit bounds for the whole run."""
         self._counts[what] += 1
         if self._counts[what] > self._most[what]:
@@ -116,13 +115,13 @@ class Run(Search):
             where = self._name, self.program, matched
             self._log(Event("cut" if cut else "refused", *where, (), refusal.reason, refusal.cycle))
 
-    def warn(self, message: str, node: s.Node) -> None:
+    def warn(self, message: str, node: r.Node) -> None:
         if (node, message) not in self._said:
             self._said.add((node, message))
             self._log(Event("warning", self._name, self.program, reason=message))
 
     def missed(self, miss: Miss) -> None:
-        if isinstance(self.rule, s.Rule):
+        if isinstance(self.rule, r.Rule):
             self.observer.missed(self._name, miss)
 
     def nest(self, ops: Any) -> Block:

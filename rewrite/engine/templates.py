@@ -9,18 +9,15 @@ from attrs import define
 
 from rewrite.engine.run import FEW, Run
 from rewrite.errors import RewriteError
-from rewrite.eval.calls import is_function
+from rewrite.eval.closures import FAULTS, fault, guarded
 from rewrite.eval.context import CONTEXT, Env, Evaluate
 from rewrite.eval.data import NoValue, holds_unknown, items_of, kind_of, leaves
-from rewrite.eval.expressions import FAULTS, compile_value, fault, guarded
+from rewrite.eval.expressions import compile_value
 from rewrite.ir.edit import Edit
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Op, Ports, Value, ports_of
 from rewrite.ir.place import Place
-from rewrite.sema.op_names import check_names
-from rewrite.sema.scope import Scope
-from rewrite.sema.terms import Side, Term, spelled_name, term_of
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 
 
 @define
@@ -37,39 +34,16 @@ Slots = list[Any]  # Values; None for one left out; data that is to become a con
 _Gather = Callable[[Env, Site], Slots]
 
 
-def new_op_term(expr: s.Expr, scope: Scope) -> Term | None:
-    """A call here is an op, unless it plainly names a function or a method."""
-    term = term_of(expr)
-    if term is None or term.results is not None or term.name is not None:
-        return term
-    head, dialect = term.head, scope.globals.dialect
-    if isinstance(head, s.Name) and is_function(head.text, scope):
-        own = head.text in scope.globals.module.defs or head.text in scope.globals.plug_ins
-        is_op = not own if dialect.op_types() is None else dialect.knows(head.text)
-        return term if is_op else None
-    is_method = isinstance(head, s.Field) and head.label != "type" and _is_computed(head, scope)
-    return None if is_method else term
-
-
-def _is_computed(head: s.Expr, scope: Scope) -> bool:
-    text = spelled_name(head)
-    return text is None or (not isinstance(head, s.Literal) and scope.has(text.split(".")[0]))
-
-
 class Template:
-    def __init__(self, term: Term, scope: Scope) -> None:
-        self._term = term
-        fixed = None if _is_computed(term.head, scope) else spelled_name(term.head)
-        if fixed == "_":
-            raise RewriteError("a new op needs a type", term.head.span, "write `op.type(...)`")
-        check_names(term, {fixed: term.head.span} if fixed else {}, scope)
-        self._type: Evaluate = (lambda env: fixed) if fixed else compile_value(term.head, scope)
-        self._operands = _Ports(term.operands, lambda item: _operand(item, scope))
-        self._rest = [guarded(_as_attrs, rest, compile_value(rest, scope)) for rest in term.rest]
-        self._attrs = [(a, _optional(a.value, scope)) for a in term.attrs]
-        self._stated = {attribute.label for attribute in term.attrs}
-        self.results = None if term.results is None else Results(term.results, scope)
-        self._name = term.name and scope.bind(term.name.text)
+    def __init__(self, op: r.NewOp) -> None:
+        self._op, head = op, op.head
+        self._type = compile_value(head.computed or r.Literal(head.span, head.types[0]))
+        self._operands = _Ports(op.operands, _operand)
+        self._rest = [guarded(_as_attrs, rest, compile_value(rest)) for rest in op.rest]
+        self._attrs = [(attribute, _optional(attribute.value)) for attribute in op.attrs]
+        self._stated = {attribute.label for attribute in op.attrs}
+        self.results = None if op.results is None else Results(op.results)
+        self._name = op.name.key if isinstance(op.name, r.Bind) else None
 
     def make(
         self, env: Env, site: Site, results: Slots, ports: Ports | None, take_over: bool
@@ -77,11 +51,9 @@ class Template:
         edit, type = site.edit, self._type(env)
         dialect = edit.graph.dialect
         run: Run = env[CONTEXT]
-        run.count("new_ops", self._term)
+        run.count("new_ops", self._op)
         if not isinstance(type, str):
-            raise RewriteError(
-                f"an op's type is a string, not {kind_of(type)}", self._term.head.span
-            )
+            raise RewriteError(f"an op's type is a string, not {kind_of(type)}", self._op.head.span)
         operands, operand_ports = self._operands.gather(env, site)
         while operand_ports is None and operands and operands[-1] is None:
             operands.pop()
@@ -91,7 +63,7 @@ class Template:
             if operand is not None and not isinstance(operand, Value):
                 if dialect.has_ports and operand_ports is None:
                     operand_ports = edit.name_ports(type, "operands", len(operands))
-                head = self._term.head
+                head = self._op.head
                 operands[index] = constant(
                     operand, type, index, operands, site, head, operand_ports
                 )
@@ -129,7 +101,7 @@ def constant(
     index: int,
     beside: Slots,
     site: Site,
-    node: s.Node,
+    node: r.Node,
     ports: Ports | None = None,
 ) -> Value:
     if holds_unknown(data):
@@ -151,7 +123,9 @@ def constant(
     return site.edit.constant(contents, site.place, site.inherited, None if op_type else beside[0])
 
 
-def attribute_value(dialect: Any, op_type: str, where: s.Labelled, value: Any) -> Any:
+def attribute_value(
+    dialect: Any, op_type: str, where: r.Attribute[r.Expr] | r.Field, value: Any
+) -> Any:
     if holds_unknown(value):
         raise NoValue
     try:
@@ -176,10 +150,10 @@ def _as_attrs(data: Any) -> dict[str, Any]:
     return {name: _plain(value) for name, value in data.items() if value is not None}
 
 
-def _optional(expr: s.Expr, scope: Scope) -> Evaluate:
+def _optional(expr: r.Expr) -> Evaluate:
     """A name or a `none` that is written out leaves the thing out. A computed none fails."""
-    evaluate = compile_value(expr.operand if isinstance(expr, s.Maybe) else expr, scope)
-    if isinstance(expr, s.Name | s.Literal | s.Ternary | s.Maybe):
+    evaluate = compile_value(expr.operand if isinstance(expr, r.MayBeNone) else expr)
+    if isinstance(expr, r.Ref | r.Literal | r.Ternary | r.MayBeNone):
         return evaluate
 
     def present(env: Env) -> Any:
@@ -194,14 +168,11 @@ def _optional(expr: s.Expr, scope: Scope) -> Evaluate:
 class _Ports:
     """Lays one side of an op out flat. `*` of a dict gives several ports at once."""
 
-    def __init__(self, side: Side, compile_item: Callable[[s.Expr], _Gather]) -> None:
+    def __init__(self, side: r.Side[r.Node], compile_item: Callable[[Any], _Gather]) -> None:
         self._positional = [compile_item(item) for item in side.positional]
         self._named = []
         for port in side.ports:
-            listed = isinstance(port.value, s.ListOf) and not _all_literal(port.value)
-            items = (
-                port.value.items if isinstance(port.value, s.ListOf) and listed else [port.value]
-            )
+            items = port.value.items if isinstance(port.value, r.Several) else [port.value]
             self._named.append((port.label, [compile_item(item) for item in items]))
 
     def gather(self, env: Env, site: Site) -> tuple[Slots, Ports | None]:
@@ -220,12 +191,6 @@ class _Ports:
         return flat, ports_of((name, len(held)) for name, held in ports.items())
 
 
-def _all_literal(expr: s.Expr) -> bool:
-    if isinstance(expr, s.ListOf):
-        return bool(expr.items) and all(map(_all_literal, expr.items))
-    return isinstance(expr, s.Literal)
-
-
 def _spread(data: Any) -> Slots:
     """A list of values is several operands. Any other list is one constant."""
     if type(data) is tuple and any(type(leaf) is Value for leaf in leaves(data)):
@@ -233,26 +198,34 @@ def _spread(data: Any) -> Slots:
     return [data]
 
 
-def _starred(item: s.Star, scope: Scope) -> _Gather:
+def _starred(item: r.Star) -> _Gather:
     def members(data: Any) -> Slots:
         if type(data) is dict:
             return [data]
         return [slot for member in items_of(data) for slot in _spread(member)]
 
-    evaluate = guarded(members, item, compile_value(item.operand, scope))
+    evaluate = guarded(members, item, compile_value(item.operand))
     return lambda env, site: evaluate(env)
 
 
-def _operand(item: s.Expr, scope: Scope) -> _Gather:
-    if isinstance(item, s.Star):
-        return _starred(item, scope)
-    term = new_op_term(item, scope)
-    if term is None:
-        evaluate = _optional(item, scope)
-        if scope.globals.dialect.has_ports:  # There an empty list is an empty port.
-            return lambda env, site: [] if _is_empty(data := evaluate(env)) else _spread(data)
-        return lambda env, site: [x] if type(x := evaluate(env)) is Value else _spread(x)
-    inner, stem = Template(term, scope), (spelled_name(term.head) or "op").split(".")[-1].lower()
+def _operand(item: r.Expr) -> _Gather:
+    if isinstance(item, r.Star):
+        return _starred(item)
+    if not isinstance(item, r.NewOp):
+        evaluate = _optional(item)
+
+        def operands(env: Env, site: Site) -> Slots:
+            data = evaluate(env)
+            if type(data) is Value:
+                return [data]
+            # In a dialect with ports, an empty list is an empty port.
+            return [] if _is_empty(data) and site.edit.graph.dialect.has_ports else _spread(data)
+
+        return operands
+    head, inner = item.head, Template(item)
+    written = head.types[0] if head.types else head.span.text
+    stem = written.rpartition(".")[2].lower()
+    stem = stem if head.types or stem.isidentifier() else "op"
 
     def nested(env: Env, site: Site) -> Slots:
         results, ports = inner.results.gather(env) if inner.results else ([stem + "_out"], None)
@@ -268,27 +241,23 @@ def _is_empty(data: Any) -> bool:
 class Results:
     """What follows `->`. A new name asks for a new variable, and is given as a string."""
 
-    def __init__(self, side: Side, scope: Scope) -> None:
-        self._bound: list[Any] = []
-        self._new: list[str] = []
-        self._scope = scope
+    def __init__(self, side: r.Side[r.Node]) -> None:
+        self._bound: list[str] = []
+        self._new: list[str | None] = []
         self._ports = _Ports(side, self._item)
-        for name in self._new:
-            if name != "_":
-                scope.bind(name)
 
-    def _item(self, item: s.Expr) -> _Gather:
-        name = item.operand if isinstance(item, s.Star | s.Maybe) else item
-        if isinstance(name, s.Name) and name.text in self._scope.keys:
-            self._bound.append(self._scope.keys[name.text])
-        elif isinstance(item, s.Name):
-            self._new.append(item.text)
-            return lambda env, site: ["unused" if item.text == "_" else item.text]
-        evaluate = compile_value(name, self._scope)
+    def _item(self, item: r.Expr | r.Pattern) -> _Gather:
+        if not isinstance(item, r.Expr):
+            self._new.append(key := item.key if isinstance(item, r.Bind) else None)
+            return lambda env, site: [key or "unused"]
+        name = item.operand if isinstance(item, r.Star) else item
+        if isinstance(name, r.Ref) and name.symbol.is_local:
+            self._bound.append(name.key)
+        evaluate = compile_value(name)
 
         def values(env: Env, site: Site) -> Slots:
             data = evaluate(env)
-            if isinstance(item, s.Star) and type(data) is dict:
+            if isinstance(item, r.Star) and type(data) is dict:
                 return [data]
             found = list(leaves(data))
             for each in found:

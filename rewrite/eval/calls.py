@@ -4,24 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from rewrite.errors import RewriteError, did_you_mean
-from rewrite.eval.builtins import ACCEPT_NONE, CONTEXTUAL, METHODS, PURE, call_method
+from rewrite.errors import RewriteError
+from rewrite.eval.builtins import ACCEPT_NONE, CONTEXTUAL, call_method
+from rewrite.eval.closures import FAULTS, Compile, compile_items, fault
 from rewrite.eval.context import ANYTHING, CONTEXT, STRUCTURE, Context, Env, Evaluate
-from rewrite.eval.data import NoValue, every, holds_unknown, imported, is_unknown, some
-from rewrite.eval.expressions import (
-    FAULTS,
-    compile_expr,
-    compile_generator,
-    compile_items,
-    compile_reader_count,
-    fault,
-    guarded,
-)
-from rewrite.sema.scope import Scope
-from rewrite.syntax import tree as s
+from rewrite.eval.data import NoValue, holds_unknown, imported, is_unknown
+from rewrite.eval.fields import topic_of
+from rewrite.sema import rule_ir as r
+from rewrite.sema.module import with_defs
 
 #: Takes the context, then the arguments.
 _Callee = Callable[..., Any]
@@ -33,33 +25,10 @@ _MISFIT = re.compile(r"(<lambda>|_\w+|call_method)\(\) (got|takes|missing) ")
 _ITEM_BY_ITEM = frozenset("all any grouped max min prod sorted sum unique".split())
 
 
-def is_function(name: str, scope: Scope) -> bool:
-    tables = scope.globals.module.defs, scope.globals.plug_ins, PURE, CONTEXTUAL
-    return any(name in table for table in tables)
-
-
-def compile_call(call: s.Call, scope: Scope) -> Evaluate:
-    positional = [a for a in call.arguments if not isinstance(a, s.Attribute)]
-    named = [a for a in call.arguments if isinstance(a, s.Attribute)]
-    match call.base, positional:
-        case s.Name(text="all" | "any" as name), [s.Comprehension() as loop] if not named:
-            # Stops at the first item that decides, as Python does.
-            return guarded(every if name == "all" else some, call, compile_generator(loop, scope))
-        case s.Name(text="len"), [s.Field(label="readers") as field] if not named:
-            return compile_reader_count(field, scope)
-        case s.Field(value=subject, label=label), _:
-            if not any(label in names for names in METHODS.values()):
-                known = [name for names in METHODS.values() for name in names]
-                scope.error(f"unknown method `{label}`", call.base.span, did_you_mean(label, known))
-            callee, positional = call_method, [subject, s.Literal(call.span, label), *positional]
-        case s.Name() as function, _:
-            _check_arity(function, positional, named, scope)
-            callee = _callee(function, scope)
-        case _:
-            scope.error("this is not the name of a function", call.base.span)
-            return lambda env: None
-    arguments = compile_items(positional, scope)
-    options = [(option.label, _option(option, scope)) for option in named]
+def compile_call(call: r.Call, compile: Compile, compile_body: Compile) -> Evaluate:
+    callee = callee_of(call.function.symbol, compile_body)
+    arguments = compile_items(call.arguments, compile)
+    options = [(option.label, compile(option.value)) for option in call.options]
 
     def evaluate(env: Env) -> Any:
         given = arguments(env)
@@ -71,7 +40,7 @@ def compile_call(call: s.Call, scope: Scope) -> Evaluate:
             if isinstance(error, TypeError) and holds_unknown(given):
                 raise NoValue from None
             if isinstance(error, TypeError) and _MISFIT.match(str(error)):
-                message = f"these arguments do not fit `{call.base.span.text}`"
+                message = f"these arguments do not fit `{call.function.span.text}`"
                 raise RewriteError(message, call.span) from None
             raise fault(error, call) from None
         except RecursionError:
@@ -81,45 +50,19 @@ def compile_call(call: s.Call, scope: Scope) -> Evaluate:
     return evaluate
 
 
-def _option(option: s.Attribute, scope: Scope) -> Evaluate:
-    name = option.value
-    if option.label == "key" and isinstance(name, s.Name) and name.text not in scope.keys:
-        callee = _callee(name, scope)
-        return lambda env: partial(callee, env[CONTEXT])
-    return compile_expr(option.value, scope)
-
-
-def _check_arity(
-    name: s.Name, positional: list[s.Expr], named: list[s.Attribute], scope: Scope
-) -> None:
-    definition = scope.globals.module.defs.get(name.text)
-    if definition is None or any(isinstance(argument, s.Star) for argument in positional):
-        return
-    if named or len(positional) != len(definition.parameters):
-        wanted = ", ".join(parameter.text for parameter in definition.parameters)
-        scope.error("these arguments do not fit", name.span, f"it is `{name.text}({wanted})`")
-
-
-def _callee(name: s.Name, scope: Scope) -> _Callee:
-    text, shared = name.text, scope.globals
-    if text in shared.module.defs:
-        scope.needs.items.add(shared.module.defs[text])
-        return _memoised(shared.module.defs[text], scope)
-    function = shared.plug_ins.get(text) or PURE.get(text) or CONTEXTUAL.get(text)
-    if function is None:
-        hint = did_you_mean(text, [*shared.module.defs, *shared.plug_ins, *PURE, *CONTEXTUAL])
-        if text in (shared.dialect.op_types() or ()):
-            hint = "an op stands only in a pattern or a replacement"
-        scope.error(f"unknown function `{text}`", name.span, hint)
-        return lambda *_: None
-    if hasattr(function, "reads_graph"):
-        scope.needs.topics.add(ANYTHING if text in shared.plug_ins else STRUCTURE)
-    if text in shared.plug_ins:
-        if text not in shared.dialect.functions():
-            return lambda context, *given, **options: imported(function(*given, **options))
+def callee_of(symbol: r.Symbol, compile_body: Compile) -> _Callee:
+    text, function = symbol.name, symbol.function
+    if symbol.kind == "def":
+        symbol.function = function or _memoised(symbol.item, compile_body)
+        return symbol.function  # type: ignore[no-any-return]
+    if symbol.kind == "plug-in":
+        return lambda context, *given, **options: imported(function(*given, **options))
+    if symbol.kind == "dialect function":
         return lambda context, *given, **options: imported(
             context.graph.dialect.functions()[text](*given, **options)
         )
+    if function is None:
+        return call_method
     is_bulk, is_slow = text not in _AT_A_GLANCE, text in _ITEM_BY_ITEM
     strict, contextual = text not in ACCEPT_NONE, text in CONTEXTUAL
 
@@ -137,15 +80,28 @@ def _callee(name: s.Name, scope: Scope) -> _Callee:
     return built_in
 
 
-def _memoised(definition: s.Def, scope: Scope) -> _Callee:
-    shared, name = scope.globals, definition.name.text
-    parameters = [parameter.text for parameter in definition.parameters]
-    topics: set[str] | None = None  # Known only once every def is compiled.
+def _topics(definition: r.Def) -> set[str]:
+    """What can change its result. Queries and parameters cannot: they are worked out once."""
+    found = set()
+    for node in (node for each in with_defs(definition) for node in each.find(r.Expr)):
+        if isinstance(node, r.Field):
+            found.add(topic_of(node.label))
+        elif isinstance(node, r.Ref) and hasattr(node.symbol.function, "reads_graph"):
+            found.add(STRUCTURE if node.symbol.kind == "built-in" else ANYTHING)
+        elif isinstance(node, r.Ref) and node.symbol.kind == "program":
+            found.add(STRUCTURE)
+    return found
+
+
+def _memoised(definition: r.Def, compile_body: Compile) -> _Callee:
+    name, parameters = definition.name.text, [each.key for each in definition.parameters]
+    body: Any = None  # Compiled at the first call, as it may call itself.
+    topics: set[str] = set()
 
     def call(context: Context, *given: Any) -> Any:
-        nonlocal topics
-        if topics is None:
-            topics = shared.topics(definition)
+        nonlocal body, topics
+        if body is None:
+            topics, body = _topics(definition), compile_body(definition.value)
         memo = context.memos.get(name)
         if memo is None:
             memo = context.memo(name, topics)
@@ -166,7 +122,7 @@ def _memoised(definition: s.Def, scope: Scope) -> _Callee:
         env: Env = dict(zip(parameters, given, strict=True))
         env[CONTEXT] = context
         arrays = context.arrays_made
-        found = shared.bodies[name](env)
+        found = body(env)
         if hashable:
             if context.arrays_made != arrays:
                 context.retain_arrays(found)

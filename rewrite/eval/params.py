@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from attrs import frozen
-
 from rewrite.errors import RewriteError, did_you_mean
 from rewrite.eval.data import imported, spelled
-from rewrite.syntax import tree as s
+from rewrite.sema.rule_ir import ANY, ParamType
 from rewrite.syntax.typo_hints import CURLY_QUOTES, mend_for
 
-_ARITY = {"int": 0, "float": 0, "str": 0, "bool": 0, "any": 0, "list": 1, "dict": 2}
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 _WIDE_COMMAS = "\uff0c\u3001"
@@ -25,33 +23,14 @@ class Typed(str):
     """Text from a command line. The parameter's type says how to read it."""
 
 
-@frozen
-class ParamType:
-    name: str
-    arguments: tuple[ParamType, ...] = ()
-    optional: bool = False
-
-    def __str__(self) -> str:
-        inner = f"[{', '.join(map(str, self.arguments))}]" if self.arguments else ""
-        return self.name + inner + "?" * self.optional
-
-
-_ANY = ParamType("any")
-
-
-def param_type(expr: s.Expr) -> ParamType:
-    match expr:
-        case s.Maybe(operand=inner):
-            found = param_type(inner)
-            return ParamType(found.name, found.arguments, optional=True)
-        case s.Name(text=name) if name in _ARITY:
-            return ParamType(name)
-        case s.Subscript(base=s.Name(text=name), arguments=inner) if _ARITY.get(name) == len(inner):
-            return ParamType(name, tuple(map(param_type, inner)))
-    hint = "a type is int, float, str, bool, any, list[T] or dict[K, V]; `T?` allows none"
-    raise RewriteError(
-        "this is not a type", expr.span, did_you_mean(expr.span.text, _ARITY) or hint
-    )
+def checked_params(given: Mapping[str, Any], types: Mapping[str, ParamType]) -> dict[str, Any]:
+    for name in given:
+        if name not in types:
+            known = "the parameters are " + ", ".join(types) if types else "these rules take none"
+            raise RewriteError(
+                f"unknown parameter `{name}`", hint=did_you_mean(str(name), types) or known
+            )
+    return {name: checked(name, value, types[name]) for name, value in given.items()}
 
 
 def checked(name: str, given: Any, wanted: ParamType) -> Any:
@@ -77,7 +56,7 @@ def _read(text: str, wanted: ParamType) -> Any:
     if isinstance(found, str) and wanted.name != "any":  # Quotes that the shell left on.
         return _read(found, wanted)
     if wanted.name == "list":
-        return _read_list(bare, found, wanted.arguments[0] if wanted.arguments else _ANY)
+        return _read_list(bare, found, wanted.arguments[0] if wanted.arguments else ANY)
     if bare.lower() in (_TRUTH if wanted.name == "bool" else ("true", "false")):
         return _TRUTH[bare.lower()]
     if found is _NO_LITERAL and wanted.name == "any" and bare.startswith(("[", "{")):

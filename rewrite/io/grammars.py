@@ -24,7 +24,7 @@ def cached_parser(grammar: str, **options: Any) -> lark.Lark:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     path = Path(home, "oprewrite", f"{grammar}-{lark.__version__}-{zlib.crc32(text.encode()):x}")
     with suppress(Exception):  # Whatever is wrong with the cache, building anew mends it.
-        return _restored(path.read_bytes(), options)
+        return _restored(path.read_bytes())
     parser = lark.Lark(text, parser="lalr", **options)
     with suppress(OSError):
         _store(parser, path)
@@ -33,7 +33,6 @@ def cached_parser(grammar: str, **options: Any) -> lark.Lark:
 
 def _store(parser: lark.Lark, path: Path) -> None:
     data, memo = parser.memo_serialize([TerminalDef, Rule])
-    data["options"] = {**data["options"], "postlex": None}
     tables = json.dumps([data, memo]).encode()
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f"{path.name}.{os.getpid()}")
@@ -44,12 +43,13 @@ def _store(parser: lark.Lark, path: Path) -> None:
         staged.unlink(missing_ok=True)
 
 
-def _restored(stored: bytes, options: dict[str, Any]) -> lark.Lark:
+def _restored(stored: bytes) -> lark.Lark:
     checksum, _, tables = stored.partition(b" ")
     if int(checksum) != zlib.crc32(tables):
         raise ValueError("the cache is damaged")
     data, memo = json.loads(tables, object_hook=_with_number_keys)
-    return lark.Lark._load_from_dict(data, memo, **options)  # type: ignore[no-any-return,no-untyped-call]
+    # lark's public `load` takes only a pickle.
+    return lark.Lark._load_from_dict(data, memo)  # type: ignore[no-any-return,no-untyped-call]
 
 
 def _with_number_keys(table: dict[str, Any]) -> dict[Any, Any]:

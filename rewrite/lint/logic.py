@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from rewrite.lint.terms import CONST, GIVEN, HOLE, Tree, compare, joined
+from rewrite.lint.terms import CONST, COUNT, GIVEN, HOLE, Term, compare, joined
 
 #: A subject, a relation and a constant.
-_Atom: TypeAlias = tuple[Tree, str, Any]
+_Atom: TypeAlias = tuple[Term, str, Any]
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
@@ -29,9 +29,9 @@ _MOST_CASES = 2_000
 _ANY_OTHER = object()
 
 
-def can_hold(conditions: Sequence[Tree]) -> bool:
+def can_hold(conditions: Sequence[Term]) -> bool:
     """False only if they surely cannot."""
-    cases: list[tuple[list[Tree], list[_Atom]]] = [(list(conditions), [])]
+    cases: list[tuple[list[Term], list[_Atom]]] = [(list(conditions), [])]
     for _ in range(_MOST_CASES):
         if not cases:
             return False
@@ -40,44 +40,44 @@ def can_hold(conditions: Sequence[Tree]) -> bool:
             if _consistent(atoms):
                 return True
             continue
-        tree, others = _without_not(open_parts[-1]), open_parts[:-1]
-        if tree.kind == "and":
-            cases.append(([*others, *tree.children], atoms))
-        elif tree.kind == "or":
-            cases += [([*others, option], atoms) for option in tree.children]
+        term, others = _without_not(open_parts[-1]), open_parts[:-1]
+        if term.kind == "and":
+            cases.append(([*others, *term.children], atoms))
+        elif term.kind == "or":
+            cases += [([*others, option], atoms) for option in term.children]
         else:
-            cases.append((others, [*atoms, _atom(tree)]))
+            cases.append((others, [*atoms, _atom(term)]))
     return True
 
 
-def follows(condition: Tree, facts: Sequence[Tree]) -> bool:
+def follows(condition: Term, facts: Sequence[Term]) -> bool:
     if condition.kind == "computes":
         return _is_known(condition.children[0], facts)
     return condition in facts or not can_hold([*facts, _negated(condition)])
 
 
-def is_plain(tree: Tree) -> bool:
+def is_plain(term: Term) -> bool:
     """Whether the condition is only about types and attributes, which an example can choose."""
-    if tree.kind == "Field":
-        return tree.value in ("dtype", "shape", *_COUNTS) and is_plain(tree.children[0])
-    kinds = CONST, GIVEN, HOLE, "Compare", "Not", "and", "or", "Subscript", "computes"
-    return tree.kind in kinds and all(map(is_plain, tree.children))
+    if term.kind == "Field":
+        return term.value in ("dtype", "shape", *_COUNTS) and is_plain(term.children[0])
+    kinds = CONST, COUNT, GIVEN, HOLE, "Compare", "Not", "and", "or", "Subscript", "computes"
+    return term.kind in kinds and all(map(is_plain, term.children))
 
 
-def _is_known(part: Tree, facts: Sequence[Tree]) -> bool:
+def _is_known(part: Term, facts: Sequence[Term]) -> bool:
     """Whether the facts could hold only with the part being something other than none."""
-    computed = Tree("computes", None, (part,)) in facts
-    return computed or not can_hold([*facts, compare(part, "==", Tree(CONST, None))])
+    computed = Term("computes", None, (part,)) in facts
+    return computed or not can_hold([*facts, compare(part, "==", Term(CONST, None))])
 
 
-def _negated(tree: Tree) -> Tree:
-    return Tree("Not", None, (tree,))
+def _negated(term: Term) -> Term:
+    return Term("Not", None, (term,))
 
 
-def _without_not(tree: Tree) -> Tree:
-    if tree.kind != "Not":
-        return tree
-    inner = tree.children[0]
+def _without_not(term: Term) -> Term:
+    if term.kind != "Not":
+        return term
+    inner = term.children[0]
     if inner.kind == "Not":
         return _without_not(inner.children[0])
     if inner.kind in ("and", "or"):
@@ -87,16 +87,16 @@ def _without_not(tree: Tree) -> Tree:
         contents = any(part.kind == "Field" and part.value == "const" for part in inner.walk())
         if not (contents and inner.value[0] in _ORDERINGS):
             return compare(inner.children[0], _OPPOSITE[inner.value[0]], inner.children[1])
-    return tree
+    return term
 
 
-def _atom(tree: Tree) -> _Atom:
-    if tree.kind == "Not":
-        inner = tree.children[0]
+def _atom(term: Term) -> _Atom:
+    if term.kind == "Not":
+        inner = term.children[0]
         return (_holds(inner) if inner.kind == "Compare" else inner), "truth", False
-    if tree.kind != "Compare":
-        return tree, "truth", True
-    (left, right), (relation,) = tree.children, tree.value
+    if term.kind != "Compare":
+        return term, "truth", True
+    (left, right), (relation,) = term.children, term.value
     if relation not in _MIRRORED and not (right.kind == CONST and isinstance(right.value, tuple)):
         return compare(left, "in", right), "truth", relation == "in"
     if right.kind == CONST:
@@ -105,19 +105,19 @@ def _atom(tree: Tree) -> _Atom:
         return right, _MIRRORED[relation], left.value
     if repr(left) > repr(right):
         left, right, relation = right, left, _MIRRORED[relation]
-    return Tree(CONST, 0) if left == right else Tree("minus", None, (left, right)), relation, 0
+    return Term(CONST, 0) if left == right else Term("minus", None, (left, right)), relation, 0
 
 
-def _holds(comparison: Tree) -> Tree:
-    return Tree("holds", None, (comparison,))
+def _holds(comparison: Term) -> Term:
+    return Term("holds", None, (comparison,))
 
 
 def _consistent(atoms: list[_Atom]) -> bool:
-    tests: dict[Tree, list[tuple[str, Any]]] = {}
+    tests: dict[Term, list[tuple[str, Any]]] = {}
     for subject, relation, constant in atoms:
         tests.setdefault(subject, []).append((relation, constant))
         if relation in _ORDERINGS:
-            tests.setdefault(_holds(compare(subject, relation, Tree(CONST, constant))), []).append(
+            tests.setdefault(_holds(compare(subject, relation, Term(CONST, constant))), []).append(
                 ("truth", True)
             )
     for subject, relation, _ in atoms:
@@ -130,7 +130,7 @@ def _consistent(atoms: list[_Atom]) -> bool:
     )
 
 
-def _candidates(subject: Tree, tests: list[tuple[str, Any]]) -> Iterator[Any]:
+def _candidates(subject: Term, tests: list[tuple[str, Any]]) -> Iterator[Any]:
     """If any value passes the tests, one of these does."""
     if subject.kind == CONST:
         yield subject.value
@@ -140,7 +140,7 @@ def _candidates(subject: Tree, tests: list[tuple[str, Any]]) -> Iterator[Any]:
     numbers = sorted({0, *(n for n in named if type(n) in (int, float) and abs(n) < 1e15)})
     near = [number + step for number in numbers for step in (-1, 0, 1)]
     is_count = subject.value in (_COUNTS if subject.kind == "Field" else ())
-    if is_count or (subject.kind, subject.value) in (("Call", "len"), (GIVEN, "opset")):
+    if is_count or subject.kind == COUNT or (subject.kind, subject.value) == ("Call", "len"):
         yield from (int(number) for number in near if number >= 0)
         yield from (n for n in named if n is None or (type(n) is int and n >= 1e15))
         return

@@ -9,23 +9,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 from rewrite.errors import Diagnostic
-from rewrite.lint.checked_file import Subject
+from rewrite.lint.checked_file import CheckedFile
 from rewrite.lint.logic import can_hold, is_plain
 from rewrite.lint.rewriting import Trial
-from rewrite.lint.rule_summary import Sketch
-from rewrite.lint.shadow import sketches_by_root, takes_all
-from rewrite.lint.terms import Tree
+from rewrite.lint.rule_summary import Summary
+from rewrite.lint.shadow import summaries_by_root, takes_all
+from rewrite.lint.terms import Term
 
 
-def overlaps(subject: Subject) -> Iterator[Diagnostic]:
-    for batch in (batch for batch in subject.batches if batch.step is None):
-        by_root = sketches_by_root(batch, subject)
-        pairs = (pair for sketches in by_root.values() for pair in combinations(sketches, 2))
+def overlaps(file: CheckedFile) -> Iterator[Diagnostic]:
+    for batch in (batch for batch in file.batches if batch.step is None):
+        by_root = summaries_by_root(batch, file)
+        pairs = (pair for summaries in by_root.values() for pair in combinations(summaries, 2))
         for first, second in pairs:
             if first.rule is second.rule:
                 continue
-            example = _disputed(first, second, by_root, subject)
-            if example is not None and not _nested(first, second, subject):
+            example = _disputed(first, second, by_root, file)
+            if example is not None and not _nested(first, second, file):
                 one, other = first.rule.name, second.rule.name
                 yield Diagnostic(
                     f"`{one.text}` and `{other.text}` overlap, and their results differ",
@@ -37,22 +37,22 @@ def overlaps(subject: Subject) -> Iterator[Diagnostic]:
                 )
 
 
-def _nested(one: Sketch, other: Sketch, subject: Subject) -> bool:
+def _nested(one: Summary, other: Summary, file: CheckedFile) -> bool:
     """If the second is the narrower, it is shadowed, and that is reported as such."""
-    return takes_all(other, one.pattern, one.facts, subject) or takes_all(
-        one, other.pattern, other.facts, subject
+    return takes_all(other, one.pattern, one.facts, file) or takes_all(
+        one, other.pattern, other.facts, file
     )
 
 
 def _disputed(
-    one: Sketch, other: Sketch, by_root: Mapping[str | None, Sequence[Sketch]], subject: Subject
-) -> Tree | None:
-    for bound in subject.matcher.meets(one.pattern, other.pattern):
+    one: Summary, other: Summary, by_root: Mapping[str | None, Sequence[Summary]], file: CheckedFile
+) -> Term | None:
+    for bound in file.unifier.meets(one.pattern, other.pattern):
         own, others = ({f.filled(bound).fixed() for f in each.facts} for each in (one, other))
         facts = sorted(own | others, key=repr)
         if all(map(is_plain, own ^ others)) and can_hold(facts):
             ends = {
-                Trial(subject.matcher, by_root, list(facts)).settle(result.filled(bound).fixed())
+                Trial(file.unifier, by_root, list(facts)).settle(result.filled(bound).fixed())
                 for result in (one.result, other.result)
                 if result is not None
             }
@@ -61,5 +61,5 @@ def _disputed(
     return None
 
 
-def _size(tree: Tree) -> int:
-    return tree.size
+def _size(term: Term) -> int:
+    return term.size

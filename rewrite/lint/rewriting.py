@@ -1,4 +1,4 @@
-"""Lets rules loose on a tree, to see where they end."""
+"""Lets rules loose on a term, to see where they end."""
 
 from __future__ import annotations
 
@@ -7,51 +7,66 @@ from collections.abc import Iterator, Mapping, Sequence
 from attrs import Factory, define
 
 from rewrite.lint.logic import can_hold, follows, is_plain
-from rewrite.lint.rule_summary import Sketch
-from rewrite.lint.terms import CONST, GIVEN, OP, Tree
-from rewrite.lint.unification import Matcher
+from rewrite.lint.rule_summary import Summary
+from rewrite.lint.terms import CONST, COUNT, GIVEN, OP, Term
+from rewrite.lint.unification import Unifier
 
 _MOST_FIRINGS = 40
 _LARGEST = 300
-_STRUCTURE = (OP, "Port", "Attribute", "ListOf", "Star", "Rest", "Maybe", "Dots", CONST, GIVEN)
+_STRUCTURE = (
+    OP,
+    "Port",
+    "Attribute",
+    "ListOf",
+    "Star",
+    "Rest",
+    "Maybe",
+    "Dots",
+    CONST,
+    COUNT,
+    GIVEN,
+)
 
 
 @define
 class Trial:
     """One run on an example. What a rule asks of the example's inputs is granted, if it can be."""
 
-    matcher: Matcher
-    by_root: Mapping[str | None, Sequence[Sketch]]
-    facts: list[Tree]
-    #: Each tree, and the rule that made the next from it.
-    trees: list[Tree] = Factory(list)
-    fired: list[Sketch] = Factory(list)
+    unifier: Unifier
+    by_root: Mapping[str | None, Sequence[Summary]]
+    facts: list[Term]
+    #: Each term, and the rule that made the next from it.
+    terms: list[Term] = Factory(list)
+    fired: list[Summary] = Factory(list)
 
-    def settle(self, tree: Tree) -> Tree | None:
+    def settle(self, term: Term) -> Term | None:
         """None if it comes back to where it was, or is still going after a long while."""
-        while tree not in self.trees and len(self.fired) < _MOST_FIRINGS and tree.size < _LARGEST:
-            self.trees.append(tree)
-            step = next(self._steps(tree), None)
+        while term not in self.terms and len(self.fired) < _MOST_FIRINGS and term.size < _LARGEST:
+            self.terms.append(term)
+            step = next(self._steps(term), None)
             if step is None:
-                return tree
+                return term
             self.fired.append(step[0])
-            tree = step[1]
-        self.trees.append(tree)
+            term = step[1]
+        self.terms.append(term)
         return None
 
-    def _steps(self, tree: Tree) -> Iterator[tuple[Sketch, Tree]]:
+    def _steps(self, term: Term) -> Iterator[tuple[Summary, Term]]:
         """Operands first, as in program order."""
-        for i, child in enumerate(tree.children if tree.kind in (OP, "Port") else ()):
-            for sketch, new in self._steps(child):
-                yield sketch, tree.with_children([*tree.children[:i], new, *tree.children[i + 1 :]])
-        for sketch in self.by_root.get(tree.value, ()) if tree.kind == OP else ():
-            for bound in self.matcher.meets(sketch.pattern, tree):
-                assert sketch.result is not None
-                new = sketch.result.filled(bound)
-                if _differs(tree, new) and self._grant([f.filled(bound) for f in sketch.facts]):
-                    yield sketch, new
+        for i, child in enumerate(term.children if term.kind in (OP, "Port") else ()):
+            for summary, new in self._steps(child):
+                yield (
+                    summary,
+                    term.with_children([*term.children[:i], new, *term.children[i + 1 :]]),
+                )
+        for summary in self.by_root.get(term.value, ()) if term.kind == OP else ():
+            for bound in self.unifier.meets(summary.pattern, term):
+                assert summary.result is not None
+                new = summary.result.filled(bound)
+                if _differs(term, new) and self._grant([f.filled(bound) for f in summary.facts]):
+                    yield summary, new
 
-    def _grant(self, conditions: list[Tree]) -> bool:
+    def _grant(self, conditions: list[Term]) -> bool:
         further = [
             each for each in conditions if not (_is_steady(each) and follows(each, self.facts))
         ]
@@ -61,13 +76,13 @@ class Trial:
         return True
 
 
-def _is_steady(condition: Tree) -> bool:
+def _is_steady(condition: Term) -> bool:
     """Whether a firing leaves it as true as it was."""
     fields = {part.value for part in condition.walk() if part.kind == "Field"}
     return fields.isdisjoint({"readers", "producer", "is_output", "previous", "next"})
 
 
-def _differs(old: Tree, new: Tree) -> bool:
+def _differs(old: Term, new: Term) -> bool:
     """A firing that changes nothing does not count, and what is computed may be what was there."""
     if old.kind not in _STRUCTURE or new.kind not in _STRUCTURE:
         return OP in (old.kind, new.kind)

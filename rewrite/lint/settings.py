@@ -6,23 +6,22 @@ import os
 from collections.abc import Iterator
 
 from rewrite.errors import Diagnostic, RewriteError
-from rewrite.eval.params import checked, param_type
-from rewrite.lint.checked_file import Subject
+from rewrite.eval.params import checked
+from rewrite.lint.checked_file import CheckedFile
 from rewrite.lint.symbolic import Reader
 from rewrite.lint.terms import CONST
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 
 
-def bad_settings(subject: Subject) -> Iterator[Diagnostic]:
-    for name, param in subject.module.params.items():
-        default = param.default and Reader(subject.ops, name).value(param.default)
+def bad_settings(file: CheckedFile) -> Iterator[Diagnostic]:
+    for name, param in file.module.params.items():
+        default = param.default and Reader(file.dialect, name).value(param.default)
         if param.default and default and default.kind == CONST and default.value is not None:
             try:
-                checked(name, default.value, param_type(param.type))
+                checked(name, default.value, param.type)
             except RewriteError as error:
-                fault = error.diagnostics[0]
-                yield fault if fault.span else Diagnostic(fault.message, param.default.span)
-    for example in (each for rule in subject.routines for each in rule.find(s.Example)):
-        if not os.path.exists(subject.module.folders[example.span.source] / example.path):
+                yield Diagnostic(error.diagnostics[0].message, param.default.span)
+    for example in (each for rule in file.routines for each in rule.find(r.Example)):
+        if not os.path.exists(example.path):
             hint = "the path starts at this file's folder"
-            yield Diagnostic(f"cannot find {example.path}", example.span, hint)
+            yield Diagnostic(f"cannot find {example.written}", example.span, hint)

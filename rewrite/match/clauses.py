@@ -2,132 +2,99 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
-from typing import Any
+
+from attrs import frozen
 
 from rewrite.errors import Diagnostic, RewriteError
+from rewrite.eval.closures import compile_binding, guarded
 from rewrite.eval.context import CONTEXT, Env
 from rewrite.eval.data import NoValue, items_of, spelled, truth
-from rewrite.eval.expressions import compile_binding, compile_value, guarded
+from rewrite.eval.expressions import compile_value
 from rewrite.match.joins import each_candidate
 from rewrite.match.patterns import PatternCompiler
 from rewrite.match.steps import (
-    HEAD,
     ROOT,
     Link,
     Step,
     chain,
     do,
     joined,
-    merge,
+    new_slot,
     only_if,
     store,
     traced,
+    unsetting,
 )
-from rewrite.sema.scope import Scope, new_slot
-from rewrite.sema.terms import alternatives, term_of
-from rewrite.syntax import tree as s
-
-#: Compiles the clauses that are not about finding: actions, or a pipeline's steps.
-Other = Callable[[s.Clause, Scope], Callable[[Env], object]]
+from rewrite.sema import rule_ir as r
 
 
-def root_clause(clauses: Sequence[s.Clause]) -> s.PatternClause | None:
-    """The clause whose op a search can start from."""
-    for clause in clauses:
-        if isinstance(clause, s.Match | s.Keep):
-            return clause
-        if not isinstance(clause, s.Where | s.Let | s.Example | s.Require | s.Unless):
-            break
-    return None
-
-
+@frozen
 class ClauseCompiler:
-    def __init__(self, other: Other, root: s.Clause | None = None, strict: bool = False) -> None:
-        self._other, self._root = other, root
-        #: In a pipeline there is no match to fail, so computing with none is an error.
-        self._strict = strict
-        self.floating: set[str] = set()
+    #: Compiles the clauses that are not about finding: actions, or a pipeline's steps.
+    other: Callable[[r.Clause], Callable[[Env], object]]
+    root: r.Clause | None = None
+    #: Whether clauses tell the run's observer when they fail.
+    tracing: bool = False
+    #: In a pipeline there is no match to fail, so computing with none is an error.
+    strict: bool = False
 
-    def clauses(self, clauses: Sequence[s.Clause], scope: Scope, backtrack: bool) -> list[Link]:
+    def clauses(self, clauses: Sequence[r.Clause], backtrack: bool) -> list[Link]:
         """Without `backtrack`, each pattern is matched in its first way only."""
-        links = []
-        for clause in clauses:
-            try:
-                link = self._clause(clause, scope, backtrack)
-            except RewriteError as error:
-                scope.globals.diagnostics += error.diagnostics
-                for name in clause.find(s.Name):  # Or each would draw an error of its own.
-                    scope.keys.setdefault(name.text, name.text)
-            else:
-                links.append(_insisting(link, clause) if self._strict else link)
-        return links
+        links = [(clause, self._clause(clause, backtrack)) for clause in clauses]
+        return [_insisting(link, clause) if self.strict else link for clause, link in links]
 
-    def _clause(self, clause: s.Clause, scope: Scope, backtrack: bool) -> Link:
+    def _traced(self, link: Link, clause: r.Clause, subject: Hashable = None) -> Link:
+        return traced(link, clause, subject) if self.tracing else link
+
+    def _clause(self, clause: r.Clause, backtrack: bool) -> Link:
         match clause:
-            case s.Match() | s.Keep():
-                found = self._pattern(clause, scope)
+            case r.Match() | r.Keep():
+                found = self._pattern(clause, self.tracing)
                 return found if backtrack else only_if(chain([found]))
-            case s.Unless():
+            case r.Unless():
                 culprits = new_slot()
-                return traced(self._unless(clause, scope, culprits), clause, culprits, scope)
-            case s.Where(condition=condition):
-                link = only_if(compile_value(condition, scope))
-            case s.Let(targets=[target], value=value):
-                evaluate = compile_value(value, scope)
-                link = store(scope.bind(target.text), evaluate)
-            case s.Let(targets=targets, value=value):
-                evaluate, bind = compile_value(value, scope), compile_binding(targets, scope)
+                return self._traced(self._unless(clause, culprits), clause, culprits)
+            case r.Where(condition=condition):
+                link = only_if(compile_value(condition))
+            case r.Let(targets=[target], value=value):
+                link = store(target.key, compile_value(value))
+            case r.Let(targets=targets, value=value):
+                evaluate, bind = compile_value(value), compile_binding(targets)
                 link = do(lambda env: bind(env, evaluate(env)))
-            case s.Require():
-                link = do(_requirement(clause, scope))
-            case s.Warn(message=message):
-                text = compile_value(message, scope)
+            case r.Require():
+                link = do(_requirement(clause))
+            case r.Warn(message=message):
+                text = compile_value(message)
                 link = do(lambda env: env[CONTEXT].warn(spelled(text(env)), clause))
-            case s.Example():
+            case r.Example() | r.Group():
                 return joined([])
-            case s.If():
-                return self._if(clause, scope, backtrack)
-            case s.For():
-                return self._for(clause, scope)
+            case r.If():
+                return self._if(clause, backtrack)
+            case r.For():
+                return self._for(clause)
             case _:
-                link = do(self._other(clause, scope))
-        return traced(link, clause, None, scope)
+                link = do(self.other(clause))
+        return self._traced(link, clause)
 
-    def _pattern(self, clause: s.PatternClause, scope: Scope) -> Link:
-        consumes = isinstance(clause, s.Match)
-        at: Any = ROOT if clause is self._root else new_slot()
-        whole = PatternCompiler(
-            scope, consumes, set() if isinstance(clause, s.Unless) else self.floating
-        )
-        branches = []
-        for option in alternatives(clause.pattern):
-            term = term_of(option)
-            if term is None:
-                hint = "a pattern begins with an op, as in `Add(a, b)` or `_(...) as op`"
-                raise RewriteError("this is not an op", option.span, hint)
-            branch = whole.branch()
+    def _pattern(self, clause: r.PatternClause, tracing: bool) -> Link:
+        def start(compiler: PatternCompiler, op: r.Pattern, at: Hashable) -> None:
+            assert isinstance(op, r.OpPattern)
             if at != ROOT:
-                branch.links.append(traced(each_candidate(term, at, scope), clause, None, scope))
-            branch.op(term, at)
-            branches.append(branch)
-        whole.choose(branches)
-        if consumes and HEAD not in scope.keys:
-            scope.keys[HEAD] = HEAD
-            whole.links.append(store(HEAD, itemgetter(at)))
-        return joined(whole.links)
+                compiler.emit(each_candidate(op, at), clause, None)
+            compiler.op(op, at)
 
-    def _unless(self, clause: s.Unless, scope: Scope, culprits: int) -> Link:
-        inner = scope.branch()
-        was_traced, scope.globals.traced = scope.globals.traced, False
-        try:
-            links = [self._pattern(clause, inner)]
-            if clause.condition is not None:
-                links.append(only_if(compile_value(clause.condition, inner)))
-        finally:
-            scope.globals.traced = was_traced
-        matches = chain(links)
+        at = ROOT if clause is self.root else new_slot()
+        whole = PatternCompiler(isinstance(clause, r.Match), tracing)
+        whole.options(clause.pattern, at, start)
+        return joined(
+            [*whole.links, store(r.HEAD, itemgetter(at))] if clause.is_first else whole.links
+        )
+
+    def _unless(self, clause: r.Unless, culprits: int) -> Link:
+        condition = [only_if(compile_value(clause.condition))] if clause.condition else []
+        matches = chain([self._pattern(clause, tracing=False), *condition])
 
         def absent(env: Env) -> bool:
             search = env[CONTEXT]
@@ -141,30 +108,23 @@ class ClauseCompiler:
 
         return only_if(absent)
 
-    def _if(self, clause: s.If, scope: Scope, backtrack: bool) -> Link:
-        holds, answer = compile_value(clause.condition, scope), new_slot()
+    def _if(self, clause: r.If, backtrack: bool) -> Link:
+        holds, answer = compile_value(clause.condition), new_slot()
         decide = store(answer, lambda env: truth(holds(env)))
-        scopes = scope.branch(), scope.branch()
-        bodies = zip(scopes, (clause.then, clause.otherwise), strict=True)
-        then, otherwise = merge(
-            scope, [(b, self.clauses(body, b, backtrack)) for b, body in bodies]
+        then, otherwise = (
+            joined(self.clauses(b, backtrack)) for b in (clause.then, clause.otherwise)
         )
 
         def link(following: Step) -> Step:
             yes, no = then(following), otherwise(following)
             return lambda env: yes(env) if env[answer] else no(env)
 
-        return joined([traced(decide, clause, None, scope), link])
+        return joined([self._traced(decide, clause), *unsetting(clause.unset), link])
 
-    def _for(self, clause: s.For, scope: Scope) -> Link:
-        source = guarded(items_of, clause.source, compile_value(clause.source, scope))
-        inner = scope.branch()
-        bind = compile_binding(clause.targets, inner)
-        body = chain(self.clauses(clause.body, inner, backtrack=False))
-        rebound = {target.text for node in clause.find(s.Clause) for target in _targets(node)}
-        names = [name for name in inner.keys if name in rebound or name not in scope.keys]
-        for name in names:
-            scope.lists.add(scope.bind(name))
+    def _for(self, clause: r.For) -> Link:
+        source = guarded(items_of, clause.source, compile_value(clause.source))
+        bind, names = compile_binding(clause.targets), [symbol.key for symbol in clause.collected]
+        body = chain(self.clauses(clause.body, backtrack=False))
 
         def loop(env: Env) -> bool:
             search, items, rows = env[CONTEXT], source(env), []
@@ -193,14 +153,8 @@ class ClauseCompiler:
         return link
 
 
-def _targets(clause: s.Clause) -> Sequence[s.Name]:
-    if isinstance(clause, s.Let | s.For):
-        return clause.targets
-    return [clause.target] if isinstance(clause, s.Fresh) else []
-
-
-def _requirement(clause: s.Require, scope: Scope) -> Callable[[Env], None]:
-    holds, message = compile_value(clause.condition, scope), compile_value(clause.message, scope)
+def _requirement(clause: r.Require) -> Callable[[Env], None]:
+    holds, message = compile_value(clause.condition), compile_value(clause.message)
 
     def check(env: Env) -> None:
         if truth(holds(env)):
@@ -218,7 +172,7 @@ def _requirement(clause: s.Require, scope: Scope) -> Callable[[Env], None]:
     return check
 
 
-def _insisting(link: Link, clause: s.Clause) -> Link:
+def _insisting(link: Link, clause: r.Clause) -> Link:
     succeeds = chain([link])
 
     def insist(env: Env) -> None:

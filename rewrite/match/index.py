@@ -8,8 +8,7 @@ from typing import Generic, TypeVar
 from attrs import frozen
 
 from rewrite.ir.graph import Op
-from rewrite.sema.terms import Term, alternatives, term_of
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 
 _Rule = TypeVar("_Rule")
 
@@ -28,18 +27,19 @@ class Outline:
         )
 
 
-def outlines(pattern: s.Expr) -> tuple[Outline, ...]:
+def outlines(pattern: r.Pattern) -> tuple[Outline, ...]:
     found = []
-    for term in filter(None, map(term_of, alternatives(pattern))):
-        operands = *term.operands.positional, *(port.value for port in term.operands.ports)
-        wanted = (_types(list(map(term_of, alternatives(operand)))) for operand in operands)
-        found.append(Outline(_types([term]), tuple(filter(None, wanted))))
+    for op in (option for option in pattern.options if isinstance(option, r.OpPattern)):
+        wanted = (
+            _types(operand) for operand in op.operands.items if isinstance(operand, r.Pattern)
+        )
+        found.append(Outline(_types(op), tuple(filter(None, wanted))))
     return tuple(found)
 
 
-def _types(terms: Sequence[Term | None]) -> frozenset[str] | None:
-    types = [term.types if term else None for term in terms]
-    return None if None in types else frozenset(name for each in types for name in each or ())
+def _types(pattern: r.Pattern) -> frozenset[str] | None:
+    types = [each.head.types if isinstance(each, r.OpPattern) else () for each in pattern.options]
+    return frozenset(name for each in types for name in each) if all(types) else None
 
 
 def root_types(shapes: Sequence[Outline]) -> list[str] | None:

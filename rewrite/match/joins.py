@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 
 from rewrite.eval.context import CONTEXT, STRUCTURE, Env
 from rewrite.eval.data import leaves
 from rewrite.ir.graph import Graph, Op, Value, program_order
 from rewrite.match.steps import BRANCH_WORK, Link, Search, Step
-from rewrite.sema.scope import Scope
-from rewrite.sema.terms import Side, Term, term_of
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 
 #: None when the names turn out to hold nothing to start from.
 _Finder = Callable[[Env], Sequence[Op] | None]
@@ -26,13 +24,14 @@ def ops_of_types(graph: Graph, types: Sequence[str] | None) -> list[Op]:
     return ops
 
 
-def each_candidate(term: Term, at: Hashable, scope: Scope) -> Link:
+def each_candidate(pattern: r.OpPattern, at: Hashable) -> Link:
     """An op that is named or that makes a bound value may be one that is matched already.
 
     Any other must be a new one, so that two clauses can speak of two like ops.
     """
-    exact, near = _exact(term, scope), _through_operands(term, scope)
-    types = None if term.types is None else tuple(term.types)
+    unbound = {bind.symbol for bind in pattern.find(r.Bind)}
+    exact, near = _exact(pattern, unbound), _through_operands(pattern, unbound)
+    types = pattern.head.types or None
 
     def link(following: Step) -> Step:
         def step(env: Env) -> bool:
@@ -64,17 +63,11 @@ def _scan(search: Search, types: tuple[str, ...] | None, anywhere: bool) -> list
     return memo[key]  # type: ignore[no-any-return]
 
 
-def _sure_items(side: Side | None) -> Iterator[s.Expr]:
-    """The patterns that every match must satisfy with some value."""
-    for item in (*side.positional, *(port.value for port in side.ports)) if side else ():
-        for each in item.items if isinstance(item, s.ListOf) else (item,):
-            starred_name = isinstance(each, s.Star) and isinstance(each.operand, s.Name)
-            yield each.operand if isinstance(each, s.Star) and starred_name else each
-
-
-def _bound_values(side: Side | None, scope: Scope) -> Callable[[Env], list[Value]]:
-    names = [item.text for item in _sure_items(side) if isinstance(item, s.Name)]
-    keys = [scope.keys[name] for name in names if name in scope.keys]
+def _bound_values(items: Sequence[r.Node], unbound: Set[r.Symbol]) -> Callable[[Env], list[Value]]:
+    """The values that are known before the clause, and that every match has among the items."""
+    whole = (item.pattern if type(item) is r.Run else item for item in items)
+    symbols = [item.value.symbol for item in whole if isinstance(item, r.Same)]
+    keys = [symbol.key for symbol in symbols if symbol.is_local and symbol not in unbound]
 
     def values(env: Env) -> list[Value]:
         firsts = (next(leaves(env[key]), None) for key in keys)
@@ -83,11 +76,11 @@ def _bound_values(side: Side | None, scope: Scope) -> Callable[[Env], list[Value
     return values
 
 
-def _exact(term: Term, scope: Scope) -> _Finder:
-    if term.name is not None and term.name.text in scope.keys:
-        key = scope.keys[term.name.text]
-        return lambda env: [env[key]] if type(env[key]) is Op else []
-    results = _bound_values(term.results, scope)
+def _exact(pattern: r.OpPattern, unbound: Set[r.Symbol]) -> _Finder:
+    name = pattern.name.value.symbol if isinstance(pattern.name, r.Same) else None
+    if name is not None and name.is_local and name not in unbound:
+        return lambda env: [op] if type(op := env[name.key]) is Op else []
+    results = _bound_values(pattern.results.items if pattern.results else (), unbound)
 
     def producer(env: Env) -> Sequence[Op] | None:
         values = results(env)
@@ -96,23 +89,37 @@ def _exact(term: Term, scope: Scope) -> _Finder:
     return producer
 
 
-def _through_operands(term: Term, scope: Scope) -> _Finder:
-    operands = _bound_values(term.operands, scope)
-    types = None if term.types is None else tuple(term.types)
-    inner = list(filter(None, map(term_of, _sure_items(term.operands))))
-    finders = [find(each, scope) for find in (_exact, _through_operands) for each in inner]
+def _through_operands(pattern: r.OpPattern, unbound: Set[r.Symbol]) -> _Finder:
+    items, types = pattern.operands.items, pattern.head.types or None
+    operands = _bound_values(items, unbound)
+    nested = (item for item in items if isinstance(item, r.OpPattern | r.Alternatives))
+    finders = [[_readers_of(option, unbound) for option in item.options] for item in nested]
 
     def readers(env: Env) -> Sequence[Op] | None:
-        search = env[CONTEXT]
         if values := operands(env):
             value = values[0] if len(values) == 1 else min(values, key=lambda v: len(v.readers))
-            return _likely_readers(search, value, types)
-        for find in finders:
-            ops = find(env)
-            if ops is not None:
-                found = {r for op in ops for value in op.results if value for r in value.readers}
-                return sorted(found, key=program_order)
+            return _likely_readers(env[CONTEXT], value, types)
+        for options in finders:
+            found = [find(env) for find in options]
+            if None not in found:  # Each option of the operand gives a place to start from.
+                return sorted({op for ops in found for op in ops or ()}, key=program_order)
         return None
+
+    return readers
+
+
+def _readers_of(operand: r.Pattern, unbound: Set[r.Symbol]) -> _Finder:
+    """The ops that read what the operand's pattern can match."""
+    if not isinstance(operand, r.OpPattern):
+        bound = _bound_values([operand], unbound)
+        return lambda env: list(values[0].readers) if (values := bound(env)) else None
+    exact, near = _exact(operand, unbound), _through_operands(operand, unbound)
+
+    def readers(env: Env) -> Sequence[Op] | None:
+        ops = exact(env)
+        if ops is None and (ops := near(env)) is None:
+            return None
+        return [reader for op in ops for value in op.results if value for reader in value.readers]
 
     return readers
 

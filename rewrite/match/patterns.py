@@ -3,111 +3,108 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import permutations
 from operator import attrgetter
 from typing import Any
 
-from rewrite.errors import RewriteError
-from rewrite.eval.context import CONTEXT, STRUCTURE, Env, Evaluate
+from rewrite.eval.context import CONTEXT, Env, Evaluate
 from rewrite.eval.data import equal, imported
 from rewrite.eval.expressions import compile_value
 from rewrite.eval.fields import own_attrs
+from rewrite.ir.dialect import spec_of
 from rewrite.ir.equality import is_array, same
 from rewrite.ir.graph import Op, Value
-from rewrite.ir.types import DTYPES, shortest_f32
-from rewrite.match.sequences import is_run, share_out
-from rewrite.match.steps import Link, Step, chain, either, merge, only_if, store, traced
-from rewrite.sema.op_names import check_names
-from rewrite.sema.scope import Scope, new_slot
-from rewrite.sema.terms import Side, Term, alternatives, term_of
-from rewrite.syntax import tree as s
+from rewrite.ir.types import shortest_f32
+from rewrite.match.sequences import share_out
+from rewrite.match.steps import (
+    Link,
+    Step,
+    chain,
+    either,
+    joined,
+    new_slot,
+    only_if,
+    store,
+    traced,
+    unsetting,
+)
+from rewrite.sema import rule_ir as r
 
 #: Compiles a pattern for the subject under a key: `value` for operands, `data` for attributes.
-_Element = Callable[["PatternCompiler", s.Expr, Hashable], None]
-_MOST_PERMUTED = 4
+_Element = Callable[["PatternCompiler", r.Pattern, Hashable], None]
 
 
 class PatternCompiler:
-    def __init__(self, scope: Scope, consumes: bool, floating: set[str]) -> None:
-        self.scope, self.links = scope, list[Link]()
-        self._consumes = consumes
-        #: Names that can stand at several places in one op. Each place is a match of its own.
-        self._floating = floating
+    def __init__(self, consumes: bool, tracing: bool) -> None:
+        self.links = list[Link]()
+        self._consumes, self._tracing = consumes, tracing
 
-    def branch(self) -> PatternCompiler:
-        return PatternCompiler(self.scope.branch(), self._consumes, self._floating)
+    def emit(self, link: Link, node: r.Node, subject: Hashable) -> None:
+        self.links.append(traced(link, node, subject) if self._tracing else link)
 
-    def choose(self, branches: Sequence[PatternCompiler]) -> None:
-        self.links.append(either(merge(self.scope, [(b.scope, b.links) for b in branches])))
+    def options(self, pattern: r.Pattern, at: Hashable, element: _Element) -> None:
+        unset = pattern.unset if isinstance(pattern, r.Alternatives) else ()
+        options = (self._apart(option, at, element) for option in pattern.options)
+        self.links.append(either([joined([*unsetting(unset), *links]) for links in options]))
 
-    def _emit(self, link: Link, node: s.Node, subject: Hashable) -> None:
-        self.links.append(traced(link, node, subject, self.scope))
+    def _apart(self, pattern: r.Pattern, at: Hashable, element: _Element) -> list[Link]:
+        branch = PatternCompiler(self._consumes, self._tracing)
+        element(branch, pattern, at)
+        return branch.links
 
     # Ops
 
-    def op(self, term: Term, at: Hashable) -> None:
-        types = term.types
-        check_names(term, types or {}, self.scope)
-        operands, fixed = new_slot(), term.operands.positional
-        given = len(fixed) + len(term.operands.ports)
-        shuffled = given if not any(map(is_run, fixed)) and 2 < given <= _MOST_PERMUTED else 2
-        symmetric = all(isinstance(item, s.Dots) for item in fixed) and not term.operands.ports
-        floats = len(fixed) == 3 and isinstance(fixed[0], s.Dots) and isinstance(fixed[2], s.Dots)
-        orders = 0 if symmetric or floats else shuffled
-        self._emit(_enter(at, operands, types, self._consumes, orders), term.head, at)
-        if term.name is not None:
-            self.data(term.name, at)
-        self._side(term, term.operands, at, operands, "operand_ports")
-        for attribute in term.attrs:
+    def op(self, op: r.OpPattern, at: Hashable) -> None:
+        operands, types = new_slot(), frozenset(op.head.types) or None
+        self.emit(_enter(at, operands, types, self._consumes, op.permuted), op.head, at)
+        if op.name is not None:
+            self.data(op.name, at)
+        self._side(op, op.operands, at, operands, "operand_ports")
+        for attribute in op.attrs:
             self._attribute(attribute, at)
-        for rest in term.rest:
-            named, key = {attribute.label for attribute in term.attrs}, new_slot()
+        for rest in op.rest:
+            named, key = {attribute.label for attribute in op.attrs}, new_slot()
             self.links.append(store(key, partial(_other_attrs, at, named)))
             self.data(rest, key)
-        if term.results is not None:
+        if op.results is not None:
             results = new_slot()
             self.links.append(store(results, lambda env: env[at].results))
-            self._side(term, term.results, at, results, "result_ports")
+            self._side(op, op.results, at, results, "result_ports")
 
-    def _side(self, term: Term, side: Side, at: Hashable, values: Hashable, layout: str) -> None:
-        by_port = side.ports or (self.scope.globals.dialect.has_ports and side is term.operands)
-        if side.positional or not by_port:
-            self._sequence(side.positional, values, PatternCompiler.value, term.head)
+    def _side(
+        self, op: r.OpPattern, side: r.Side[r.Pattern], at: Hashable, values: Hashable, layout: str
+    ) -> None:
+        if not side.by_port:
+            self._sequence(side.positional, values, PatternCompiler.value, op.head)
         for port in side.ports:
-            held, pattern = new_slot(), port.value
+            held = new_slot()
             self.links.append(store(held, _port(at, values, layout, port.label)))
-            if isinstance(pattern, s.Name) and pattern.text not in self.scope.lists:
-                self._whole_port(port, pattern, at, held)
-            elif isinstance(pattern, s.Name):
-                self.data(pattern, held)
+            if isinstance(port.value, r.ListPattern):
+                self._sequence(port.value.items, held, PatternCompiler.value, port)
             else:
-                items = pattern.items if isinstance(pattern, s.ListOf) else (pattern,)
-                self._sequence(items, held, PatternCompiler.value, port)
+                self._whole_port(port, at, held)
 
-    def _whole_port(self, port: s.Port, name: s.Name, at: Hashable, held: Hashable) -> None:
+    def _whole_port(self, port: r.Port[r.Pattern], at: Hashable, held: Hashable) -> None:
         """A lone name takes the port's one value, or a list if the port is made for several."""
-        self._emit(only_if(lambda env: any(env[held])), port, held)
-        if self.scope.has(name.text):
-            wanted = compile_value(name, self.scope)
-            holds = only_if(lambda env: _is_whole(env[held], wanted(env)))
-            self._emit(holds, port, held)
-        elif name.text != "_":
-
-            @cache
-            def is_list(op_type: str) -> bool:
-                schema = self.scope.globals.dialect.schema(op_type)
-                return schema is not None and port.label in schema.lists
+        self.emit(only_if(lambda env: any(env[held])), port, held)
+        if isinstance(port.value, r.Same):
+            wanted = compile_value(port.value.value)
+            self.emit(only_if(lambda env: _is_whole(env[held], wanted(env))), port, held)
+        elif isinstance(port.value, r.Bind):
+            is_list: dict[str, bool] = {}
 
             def contents(env: Env) -> Any:
-                values = env[held]
-                return values if len(values) > 1 or is_list(env[at].type) else values[0]
+                values, op = env[held], env[at]
+                if op.type not in is_list:
+                    spec = spec_of(op.block.graph.dialect, op.type)
+                    is_list[op.type] = spec is not None and port.label in spec.lists
+                return values if len(values) > 1 or is_list[op.type] else values[0]
 
-            self.links.append(store(self.scope.bind(name.text), contents))
+            self.links.append(store(port.value.key, contents))
 
-    def _attribute(self, attribute: s.Attribute, at: Hashable) -> None:
+    def _attribute(self, attribute: r.Attribute[r.Pattern], at: Hashable) -> None:
         label, key = attribute.label, new_slot()
-        self.scope.needs.topics.add(label)
         self.links.append(store(key, lambda env: env[at].attr(label)))
 
         def respell(env: Env, wanted: Any) -> Any:
@@ -117,140 +114,103 @@ class PatternCompiler:
 
     # Operands and results
 
-    def value(self, pattern: s.Expr, at: Hashable) -> None:
-        options = alternatives(pattern)
-        if len(options) > 1:
-            self._options(options, at, PatternCompiler.value)
-        elif (term := term_of(options[0])) is not None:
-            producer = new_slot()
-            self._emit(_to_producer(at, producer, term), pattern, at)
-            self.op(term, producer)
-        elif isinstance(pattern, s.Named | s.Results):
-            raise RewriteError("`as` and `->` follow an op", pattern.span)
-        elif isinstance(pattern, s.Maybe):
-            self._maybe(pattern, at, PatternCompiler.value)
-        elif isinstance(pattern, s.Name) and not self.scope.has(pattern.text):
-            self._bind(pattern, at, pattern)
-        elif isinstance(pattern, s.ListOf) and self._has_holes(pattern):
-            contents = new_slot()
-            self.links.append(store(contents, lambda env: _as_list(env[at] and env[at].const)))
-            self.data(pattern, contents)
-        else:
-            wanted = compile_value(pattern, self.scope)
-            absent = isinstance(pattern, s.Literal) and pattern.value is None
-            holds = only_if(lambda env: not env[at] if absent else _is(env[at], wanted(env)))
-            self._emit(holds, pattern, at)
+    def value(self, pattern: r.Pattern, at: Hashable) -> None:
+        match pattern:
+            case r.OpPattern():
+                producer = new_slot()
+                self.emit(_to_producer(at, producer, pattern), pattern, at)
+                self.op(pattern, producer)
+            case r.ListPattern():
+                contents = new_slot()
+                self.links.append(store(contents, lambda env: _as_list(env[at] and env[at].const)))
+                self.data(pattern, contents)
+            case r.Constant(value=value):
+                wanted, absent = compile_value(value), r.is_none(value)
+                holds = only_if(lambda env: not env[at] if absent else _is(env[at], wanted(env)))
+                self.emit(holds, pattern, at)
+            case _:
+                self._either_kind(pattern, at, PatternCompiler.value, pattern)
 
     # Attributes
 
     def data(
         self,
-        pattern: s.Expr,
+        pattern: r.Pattern,
         at: Hashable,
         respell: Callable[[Env, Any], Any] = lambda env, wanted: wanted,
-        whole: s.Node | None = None,
+        whole: r.Node | None = None,
     ) -> None:
-        element = partial(PatternCompiler.data, respell=respell, whole=whole)
-        if isinstance(pattern, s.Choice):
-            self._options(pattern.operands, at, element)
-        elif isinstance(pattern, s.Maybe):
-            self._maybe(pattern, at, element)
-        elif isinstance(pattern, s.Name) and self._is_hole(pattern):
-            self._bind(pattern, at, whole or pattern)
-        elif isinstance(pattern, s.ListOf) and self._has_holes(pattern):
-            self._emit(only_if(lambda env: type(env[at]) is tuple), whole or pattern, at)
-            self._sequence(pattern.items, at, PatternCompiler.data, whole or pattern)
-        else:
-            wanted = compile_value(pattern, self.scope)
-            holds = only_if(lambda env: _agree(env[at], wanted(env), partial(respell, env)))
-            self._emit(holds, whole or pattern, at)
-
-    def _is_hole(self, name: s.Name) -> bool:
-        return not self.scope.has(name.text) and name.text not in DTYPES
-
-    def _has_holes(self, pattern: s.Expr) -> bool:
-        if isinstance(pattern, s.ListOf):
-            return any(map(self._has_holes, pattern.items))
-        if isinstance(pattern, s.Star):
-            return self._has_holes(pattern.operand)
-        if isinstance(pattern, s.Name):
-            return self._is_hole(pattern)
-        return isinstance(pattern, s.Dots | s.Choice | s.Maybe)
+        node = whole or pattern
+        match pattern:
+            case r.ListPattern(items=items):
+                self.emit(only_if(lambda env: type(env[at]) is tuple), node, at)
+                self._sequence(items, at, PatternCompiler.data, node)
+            case r.Constant(value=value):
+                wanted = compile_value(value)
+                holds = only_if(lambda env: _agree(env[at], wanted(env), partial(respell, env)))
+                self.emit(holds, node, at)
+            case _:
+                element = partial(PatternCompiler.data, respell=respell, whole=whole)
+                self._either_kind(pattern, at, element, node)
 
     # Shared by both
 
-    def _bind(self, name: s.Name, at: Hashable, node: s.Node) -> None:
-        key = new_slot() if name.text == "_" else self.scope.bind(name.text)
-
-        def link(following: Step) -> Step:
-            def step(env: Env) -> bool:
-                found = env[key] = env[at]
-                return found is not None and following(env)
-
-            return step
-
-        self._emit(link, node, at)
-
-    def _options(self, options: Sequence[s.Expr], at: Hashable, element: _Element) -> None:
-        branches = [self.branch() for _ in options]
-        for branch, option in zip(branches, options, strict=True):
-            element(branch, option, at)
-        self.choose(branches)
-
-    def _maybe(self, pattern: s.Maybe, at: Hashable, element: _Element) -> None:
-        inner, present, absent = pattern.operand, self.branch(), self.branch()
-        present.links.append(only_if(lambda env: env[at] is not None))
-        element(present, inner, at)
-        absent.links.append(only_if(lambda env: env[at] is None))
-        if isinstance(inner, s.Name) and self.scope.has(inner.text):
-            earlier = compile_value(inner, self.scope)
-            absent.links.append(only_if(lambda env: earlier(env) is None))
-        self.choose([present, absent])
+    def _either_kind(
+        self, pattern: r.Pattern, at: Hashable, element: _Element, node: r.Node
+    ) -> None:
+        match pattern:
+            case r.Alternatives():
+                self.options(pattern, at, element)
+            case r.Optional(pattern=inner):
+                present = [
+                    only_if(lambda env: env[at] is not None),
+                    *self._apart(inner, at, element),
+                ]
+                absent = [only_if(lambda env: env[at] is None), *unsetting(pattern.unset)]
+                if isinstance(inner, r.Same):
+                    earlier = compile_value(inner.value)
+                    absent.append(only_if(lambda env: earlier(env) is None))
+                self.links.append(either([joined(present), joined(absent)]))
+            case _:
+                self.emit(
+                    _bind(pattern.key if isinstance(pattern, r.Bind) else new_slot(), at), node, at
+                )
 
     def _sequence(
-        self, items: Sequence[s.Expr], source: Hashable, element: _Element, whole: s.Node
+        self, items: Sequence[r.Pattern], source: Hashable, element: _Element, whole: r.Node
     ) -> None:
         match items:
-            case [s.Dots()]:
+            case [r.Run(pattern=None)]:
                 return
-            case [s.Dots(), s.Name(text=name), s.Dots()] if name in self.scope.keys:
-                key = self.scope.keys[name]
-                self._emit(only_if(lambda env: env[key] in env[source]), whole, source)
+            case [r.Run(pattern=None), r.Same(value=name), r.Run(pattern=None)] if (
+                name.symbol.is_local
+            ):
+                key = name.key
+                self.emit(only_if(lambda env: env[key] in env[source]), whole, source)
                 return
-        before, keys = set(self.scope.keys), [new_slot() for _ in items]
-        self._emit(share_out(source, items, keys), whole, source)
-        for item, key in zip(items, keys, strict=True):
-            if isinstance(item, s.Star):
-                self._run(item.operand, key, element)
-            elif not isinstance(item, s.Dots):
-                element(self, item, key)
-        if sum(map(is_run, items)) > 1:
-            self._floating |= self.scope.keys.keys() - before
+        keys = [new_slot() for _ in items]
+        self.emit(share_out(source, items, keys), whole, source)
+        for item, slot in zip(items, keys, strict=True):
+            if isinstance(item, r.Each):
+                self._each(item, slot, element)
+            elif not isinstance(item, r.Run):
+                element(self, item, slot)
+            elif item.pattern is not None:
+                self.data(item.pattern, slot)
 
-    def _run(self, pattern: s.Expr, at: Hashable, element: _Element) -> None:
-        """Match each element in its first way. The names inside become lists."""
-        if isinstance(pattern, s.Name):
-            self.data(pattern, at)
-            self.scope.lists.add(pattern.text)
-            return
-        inner, each = self.branch(), new_slot()
-        lists = {n.text for n in pattern.find(s.Name)} & self.scope.lists & self.scope.keys.keys()
-        for name in lists:
-            del inner.scope.keys[name]
-        known = set(inner.scope.keys)
-        element(inner, pattern, each)
-        names, matches = (
-            [name for name in inner.scope.keys if name not in known],
-            chain(inner.links),
+    def _each(self, run: r.Each, at: Hashable, element: _Element) -> None:
+        """Match each element in its first way."""
+        each = new_slot()
+        matches = chain(self._apart(run.pattern, each, element))
+        names, repeated = (
+            [symbol.key for symbol in some] for some in (run.collected, run.repeated)
         )
-        for name in names:
-            self.scope.lists.add(self.scope.bind(name))
 
         def link(following: Step) -> Step:
             def step(env: Env) -> bool:
                 search, rows = env[CONTEXT], []
                 consumed, kept = len(search.consumed), len(search.kept)
-                earlier = {name: env[name] for name in lists}
+                earlier = {name: env[name] for name in repeated}
                 for item in env[at]:
                     env[each] = item
                     if not matches(env):
@@ -258,9 +218,7 @@ class PatternCompiler:
                     rows.append([env[name] for name in names])
                 else:
                     env.update((n, tuple(row[i] for row in rows)) for i, n in enumerate(names))
-                    if all(same(env[n], earlier[n]) for n in names if n in lists) and following(
-                        env
-                    ):
+                    if all(same(env[n], was) for n, was in earlier.items()) and following(env):
                         return True
                 env.update(earlier)
                 del search.consumed[consumed:], search.kept[kept:]
@@ -268,11 +226,21 @@ class PatternCompiler:
 
             return step
 
-        self.scope.needs.topics.add(STRUCTURE)
-        self._emit(link, pattern, at)
+        self.emit(link, run.pattern, at)
 
 
-def _enter(at: Hashable, operands: Hashable, types: Any, consumes: bool, shuffled: int) -> Link:
+def _bind(key: Hashable, at: Hashable) -> Link:
+    def link(following: Step) -> Step:
+        def step(env: Env) -> bool:
+            found = env[key] = env[at]
+            return found is not None and following(env)
+
+        return step
+
+    return link
+
+
+def _enter(at: Hashable, operands: Hashable, types: Any, consumes: bool, permuted: int) -> Link:
     """Note the op as matched, and offer its operands: in each order, if it is commutative."""
 
     def link(following: Step) -> Step:
@@ -286,7 +254,7 @@ def _enter(at: Hashable, operands: Hashable, types: Any, consumes: bool, shuffle
             values = env[operands] = op.operands
             if following(env):
                 return True
-            if shuffled and len(values) == shuffled and search.graph.dialect.is_commutative(op):
+            if permuted and len(values) == permuted and search.graph.dialect.is_commutative(op):
                 for env[operands] in list(dict.fromkeys(permutations(values)))[1:]:
                     if following(env):
                         return True
@@ -298,8 +266,8 @@ def _enter(at: Hashable, operands: Hashable, types: Any, consumes: bool, shuffle
     return link
 
 
-def _to_producer(at: Hashable, producer: Hashable, term: Term) -> Link:
-    types, any_result = term.types, term.results is not None
+def _to_producer(at: Hashable, producer: Hashable, pattern: r.OpPattern) -> Link:
+    types, any_result = frozenset(pattern.head.types) or None, pattern.results is not None
 
     def link(following: Step) -> Step:
         def step(env: Env) -> bool:

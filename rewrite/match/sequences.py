@@ -6,19 +6,16 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from rewrite.eval.context import CONTEXT, Env
 from rewrite.match.steps import BRANCH_WORK, Link, Step
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 
 
-def is_run(item: s.Expr) -> bool:
-    return isinstance(item, s.Dots | s.Star)
-
-
-def share_out(source: Hashable, items: Sequence[s.Expr], keys: Sequence[Hashable]) -> Link:
+def share_out(source: Hashable, items: Sequence[r.Pattern], keys: Sequence[Hashable]) -> Link:
     """Put each item's share of `env[source]` under its key: one element, none, or a tuple."""
-    if not any(is_run(item) or isinstance(item, s.Maybe) for item in items):
+    if not any(isinstance(item, r.Run | r.Optional) for item in items):
         return _exactly(source, keys)
-    runs = [is_run(item) for item in items]
-    fewest = [int(not isinstance(item, s.Dots | s.Star | s.Maybe)) for item in items]
+    runs = [isinstance(item, r.Run) for item in items]
+    is_read = [isinstance(item, r.Run) and item.pattern is not None for item in items]
+    fewest = [int(not isinstance(item, r.Run | r.Optional)) for item in items]
     needed_after = [sum(fewest[i + 1 :]) for i in range(len(items))]
     room_after = [None if any(runs[i + 1 :]) else len(items) - i - 1 for i in range(len(items))]
 
@@ -35,7 +32,7 @@ def share_out(source: Hashable, items: Sequence[s.Expr], keys: Sequence[Hashable
         for count in range(least, most + 1):
             if not runs[i]:
                 env[keys[i]] = elements[start] if count else None
-            elif not isinstance(items[i], s.Dots):
+            elif is_read[i]:
                 env[keys[i]] = tuple(elements[start : start + count])
             yield from ways(env, elements, i + 1, start + count)
 

@@ -7,6 +7,7 @@ is the call stack, whose depth is that of the pattern and never that of the grap
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import count
 from typing import Any, TypeAlias
 
 from attrs import frozen
@@ -14,15 +15,16 @@ from attrs import frozen
 from rewrite.eval.context import CONTEXT, Context, Env, Evaluate
 from rewrite.eval.data import NoValue, truth
 from rewrite.ir.graph import Graph, Op, Value
-from rewrite.sema.scope import Scope, new_slot
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 
 Step: TypeAlias = Callable[[Env], bool]
 #: A step that still waits for the one after it.
 Link: TypeAlias = Callable[[Step], Step]
 
-#: The op at which a search begins, and the op of the first `match`.
-ROOT, HEAD = "%root", "%head"
+#: The key of the op at which a search begins.
+ROOT = "%root"
+#: Gives a key of the environment that no name can take.
+new_slot = count().__next__
 #: What it costs to try one more way to match. The ways multiply, so they count as work.
 BRANCH_WORK = 4
 
@@ -31,13 +33,11 @@ BRANCH_WORK = 4
 class Miss:
     """A part of a rule that did not hold. Only traced rules report these."""
 
-    node: s.Node  # A clause, or a piece of its pattern.
+    node: r.Node  # A clause, or a piece of its pattern.
     subject: Any  # What that piece of pattern met.
     root: Op | None
-    bindings: Mapping[str, Any]
+    env: Env  # It changes as the search goes on.
     progress: int  # Greater for parts that are tried later.
-    scope: Scope
-    context: Context
 
 
 class Search(Context):
@@ -58,7 +58,7 @@ class Search(Context):
     def missed(self, miss: Miss) -> None:
         pass
 
-    def warn(self, message: str, node: s.Node) -> None:
+    def warn(self, message: str, node: r.Node) -> None:
         pass
 
 
@@ -118,20 +118,10 @@ def store(key: Hashable, compute: Evaluate) -> Link:
     return link
 
 
-def merge(scope: Scope, branches: Sequence[tuple[Scope, list[Link]]]) -> list[Link]:
-    """Join the branches' names into the scope. A name that a branch does not bind is none there."""
-    names = {name: key for branch, _ in branches for name, key in branch.keys.items()}
-    links = []
-    for branch, steps in branches:
-        absent = {key: None for name, key in names.items() if name not in branch.keys}
-        links.append(joined([*steps, do(_setter(absent))] if absent else steps))
-        scope.lists |= branch.lists
-    scope.keys.update(names)
-    return links
-
-
-def _setter(values: Mapping[Hashable, Any]) -> Callable[[Env], None]:
-    return lambda env: env.update(values)
+def unsetting(symbols: Sequence[r.Symbol]) -> list[Link]:
+    """To go before a branch. A name that the branch does not bind is none there."""
+    absent = dict.fromkeys(symbol.key for symbol in symbols)
+    return [do(lambda env: env.update(absent))] if absent else []
 
 
 def either(options: Sequence[Link]) -> Link:
@@ -153,12 +143,9 @@ def either(options: Sequence[Link]) -> Link:
     return link
 
 
-def traced(link: Link, node: s.Node, subject: Hashable, scope: Scope) -> Link:
-    """The link, reporting a `Miss` if nothing gets past it. Untraced rules pay nothing."""
-    if not scope.globals.traced:
-        return link
+def traced(link: Link, node: r.Node, subject: Hashable) -> Link:
+    """The link, reporting a `Miss` if nothing gets past it."""
     passed = new_slot()
-    keys = {name: key for name, key in scope.keys.items() if name != HEAD}
 
     def tracing(following: Step) -> Step:
         def onward(env: Env) -> bool:
@@ -171,9 +158,7 @@ def traced(link: Link, node: s.Node, subject: Hashable, scope: Scope) -> Link:
             env[passed] = False
             ended = inner(env)
             if not env[passed]:
-                bindings = {name: env[key] for name, key in keys.items() if key in env}
-                met, search = (env.get(subject), env.get(ROOT)), env[CONTEXT]
-                search.missed(Miss(node, *met, bindings, passed, scope, search))
+                env[CONTEXT].missed(Miss(node, env.get(subject), env.get(ROOT), env, passed))
             return ended
 
         return step

@@ -1,164 +1,119 @@
-"""A rule file together with all that it uses."""
+"""A rule file together with all that it uses, in the rule IR."""
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
 from attrs import Factory, define
 
 from rewrite.errors import Diagnostic, RewriteError, Source, Span, did_you_mean
-from rewrite.io.files import read_source, shipped
-from rewrite.syntax import tree as s
-from rewrite.syntax.parser import parse_file
-
-_Item = TypeVar("_Item", bound=s.Item)
+from rewrite.ir.dialect import Dialect
+from rewrite.sema import rule_ir as r
 
 
-@define
+@define(eq=False)
 class Module:
     source: Source
-    dialect: s.Name | None = None
-    params: dict[str, s.Param] = Factory(dict)
-    notes: dict[str, s.Note] = Factory(dict)
-    defs: dict[str, s.Def] = Factory(dict)
-    queries: dict[str, s.Query] = Factory(dict)
-    rules: dict[str, s.Rule] = Factory(dict)
-    pipelines: dict[str, s.Pipeline] = Factory(dict)
-    packs: list[s.Name] = Factory(list)
-    requirements: list[s.Require] = Factory(list)
-    #: The folder of each file, for the paths that it names.
-    folders: dict[Source, Path] = Factory(dict)
+    dialect: Dialect
+    params: dict[str, r.Param] = Factory(dict)
+    notes: dict[str, r.Note] = Factory(dict)
+    defs: dict[str, r.Def] = Factory(dict)
+    queries: dict[str, r.Query] = Factory(dict)
+    rules: dict[str, r.Rule] = Factory(dict)
+    pipelines: dict[str, r.Pipeline] = Factory(dict)
+    #: Each `require` that stands outside any item, as a pipeline that always runs first.
+    requirements: list[r.Pipeline] = Factory(list)
+    #: The symbols that no file defines, by name and kind.
+    predefined: dict[tuple[str, str], r.Symbol] = Factory(dict)
+    #: With an error among them, the module can be looked at but not run.
+    diagnostics: list[Diagnostic] = Factory(list)
 
-    def items(self) -> list[s.Item]:
+    def items(self) -> list[r.Item]:
         tables = self.params, self.notes, self.defs, self.queries, self.rules, self.pipelines
         return [item for table in tables for item in table.values()]
 
+    def is_own(self, node: r.Node) -> bool:
+        return node.span.source is self.source
 
-def load_module(source: Source, path: Path | None = None) -> Module:
-    module, faults = read_module(source, path)
-    if faults:
-        raise RewriteError(faults)
-    return module
+    def entry(self, name: str | None) -> r.Pipeline:
+        """The named pipeline or rule, or else what the file as a whole does."""
+        if name in self.pipelines:
+            return self.pipelines[name]
+        if name in self.rules:
+            return self.firing(r.Repeat, [self.rules[name]])
+        own = list(filter(self.is_own, self.pipelines.values()))
+        if name is None and not own:
+            return self.firing(r.Repeat, self.loose_rules())
+        outer = [each for each in own if not any(each in other.needs for other in own)]
+        if name is None and len(outer) == 1:
+            return outer[0]
+        listed = "choose one with FILE:NAME from " + ", ".join([*self.pipelines] or self.rules)
+        if name is None:
+            raise RewriteError(f"{self.source.name} has several pipelines", hint=listed)
+        hint = did_you_mean(name, [*self.pipelines, *self.rules]) or listed
+        raise RewriteError(f"{self.source.name} has no pipeline or rule `{name}`", hint=hint)
 
+    def rule(self, name: str) -> r.Rule:
+        if name not in self.rules:
+            hint = did_you_mean(name, self.rules) or "its rules are " + ", ".join(self.rules)
+            raise RewriteError(f"{self.source.name} has no rule `{name}`", hint=hint)
+        return self.rules[name]
 
-def read_module(source: Source, path: Path | None = None) -> tuple[Module, list[Diagnostic]]:
-    """The items that could be read, and what was wrong with the others."""
-    loader = _Loader(Module(source), {path.resolve(): source} if path else {})
-    loader.add_file(source, path.parent if path else Path())
-    loader.name_rules_of_files()
-    if loader.module.dialect is None and not loader.faults:
-        hint = "begin the file with `dialect onnx`, `dialect paddle` or `dialect plain`"
-        loader.faults.append(Diagnostic("no dialect is named", Span(source, 0, 0), hint))
-    return loader.module, loader.faults
+    def loose_rules(self) -> list[r.Rule]:
+        """What a file with no pipeline repeats: its own rules, and those that none fires."""
+        claimed = {item for pipeline in self.pipelines.values() for item in pipeline.needs}
+        return [rule for rule in self.rules.values() if self.is_own(rule) or rule not in claimed]
 
+    def firing(self, step: type[r.Fire], rules: Iterable[r.Rule]) -> r.Pipeline:
+        """A pipeline of one step."""
+        span, refs = Span(self.source, 0, 0), tuple(r.Ref(x.span, x.name.symbol) for x in rules)
+        needs = frozenset(ref.symbol.item for ref in refs)
+        return r.Pipeline(span, r.name_at(span, "", "pipeline"), "", needs, (step(span, refs),))
 
-@define
-class _Loader:
-    module: Module
-    seen: dict[Path, Source]
-    faults: list[Diagnostic] = Factory(list)
-
-    def add_file(self, source: Source, folder: Path) -> None:
-        items, faults = parse_file(source)
-        self.faults += faults
-        self.module.folders[source] = folder
-        for item in items:
-            try:
-                self._add(item, folder)
-            except RewriteError as error:
-                self.faults += error.diagnostics
-
-    def _add(self, item: s.Item | s.Require, folder: Path) -> None:
-        module = self.module
-        match item:
-            case s.DialectItem(name=name):
-                if module.dialect is not None and module.dialect.text != name.text:
-                    _clash("one rule file cannot serve two dialects", name, module.dialect)
-                module.dialect = module.dialect or name
-            case s.UseFile(name=name):
-                self._use(name, folder)
-            case s.UsePack(name=name):
-                module.packs.append(name)
-            case s.Require():
-                module.requirements.append(item)
-            case s.Param() if _repeats(item, module.params.get(item.name.text)):
-                pass
-            case s.Param():
-                _enter(item, module.params, module.queries)
-            case s.Query():
-                _enter(item, module.queries, module.params)
-            case s.Note():
-                _enter(item, module.notes)
-            case s.Def():
-                _enter(item, module.defs)
-            case s.Rule():
-                _enter(item, module.rules)
-            case s.Pipeline():
-                _enter(item, module.pipelines)
-
-    def name_rules_of_files(self) -> None:
-        for step in (step for each in self.module.pipelines.values() for step in each.find(s.Fire)):
-            try:
-                step.rules = tuple(name for given in step.rules for name in self._rules_of(given))
-            except RewriteError as error:
-                self.faults += error.diagnostics
-                step.rules = ()
-
-    def _rules_of(self, name: s.Name) -> list[s.Name]:
-        if not isinstance(name, s.FileName):
-            return [name]
-        path = self._find(name, self.module.folders[name.span.source]).resolve()
-        if path not in self.seen:
-            raise RewriteError(f"{name.text} is not in use", name.span, f'add: use "{name.text}"')
-        rules = self.module.rules.values()
-        return [s.Name(name.span, r.name.text) for r in rules if r.span.source is self.seen[path]]
-
-    def _use(self, name: s.Name, folder: Path) -> None:
-        path = self._find(name, folder)
-        if path.resolve() not in self.seen:
-            source = self.seen[path.resolve()] = read_source(path)
-            self.add_file(source, path.parent)
-
-    def _find(self, name: s.Name, folder: Path) -> Path:
-        if not name.text.endswith(".rule") or "\0" in name.text:
-            raise RewriteError("only a .rule file can be used", name.span)
-        folders = [folder]
-        if self.module.dialect is not None:
-            folders.append(shipped("rules") / self.module.dialect.text)
-        path = next((f / name.text for f in folders if _is_file(f / name.text)), None)
-        if path is None:
-            known = [file.name for f in folders for file in f.glob("*.rule")]
-            hint = did_you_mean(name.text, known) or "the path starts at this file's folder"
-            raise RewriteError(f"cannot find {name.text}", name.span, hint)
-        return path
+    def needs(self, entry: r.Item) -> list[r.Item]:
+        """The items that running the entry involves, each value after those that it needs."""
+        needed = reach(entry, *self.requirements)
+        items = [item for item in self.items() if item in needed]
+        values = [item for item in items if isinstance(item, r.Param | r.Note | r.Query)]
+        values.sort(key=lambda item: len(reach(item)))
+        return [
+            *values,
+            *(item for item in items if not isinstance(item, r.Param | r.Note | r.Query)),
+        ]
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:
-        return False
+def reach(*starts: r.Item) -> set[r.Item]:
+    """What the items need, directly or through others."""
+    found, pending = set[r.Item](), list(starts)
+    while pending:
+        fresh = pending.pop().needs - found
+        found |= fresh
+        pending += fresh
+    return found
 
 
-def _repeats(param: s.Param, earlier: s.Param | None) -> bool:
-    """Two files may each declare a parameter that they share, if they spell it alike."""
-    if earlier is None or earlier.span.source is param.span.source:
-        return False
-    one, other = (
-        [part and part.span.text for part in (each.type, each.default)] for each in (param, earlier)
-    )
-    return one == other
+def fired_by(entry: r.Pipeline) -> list[r.Rule]:
+    """The rules that the pipeline can fire, in the order in which it comes to them."""
+    seen = {entry}
+
+    def walk(pipeline: r.Pipeline) -> Iterator[r.Rule]:
+        for item in (name.symbol.item for name in pipeline.find(r.Ref)):
+            if isinstance(item, r.Rule):
+                yield item
+            elif isinstance(item, r.Pipeline) and item not in seen:
+                seen.add(item)
+                yield from walk(item)
+
+    return list(dict.fromkeys(walk(entry)))
 
 
-def _enter(
-    item: _Item, table: dict[str, _Item], *rivals: dict[str, s.Param] | dict[str, s.Query]
-) -> None:
-    for other in (table, *rivals):
-        if item.name.text in other:
-            _clash(f"`{item.name.text}` is defined twice", item.name, other[item.name.text].name)
-    table[item.name.text] = item
-
-
-def _clash(message: str, here: s.Name, first: s.Name) -> None:
-    raise RewriteError([Diagnostic(message, here.span, related=((first.span, "first here"),))])
+def with_defs(node: r.Node, *kinds: type[r.Item]) -> list[r.Node]:
+    """The node, and the defs and items of these kinds that it names, directly or not."""
+    found = {node: None}
+    pending = [node]
+    while pending:
+        for item in (name.symbol.item for name in pending.pop().find(r.Ref)):
+            if type(item) in (r.Def, *kinds) and item not in found:
+                found[item] = None
+                pending.append(item)
+    return list(found)

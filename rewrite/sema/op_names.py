@@ -1,48 +1,46 @@
-"""Checks the op, port and attribute names of a term against the dialect's schema."""
+"""Checks the op, port and attribute names of an op form against the dialect's specs."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from rewrite.errors import Diagnostic, Span, did_you_mean
+from rewrite.errors import Span, did_you_mean
+from rewrite.ir.dialect import spec_of
+from rewrite.sema.op_form import Form, of_kinds
 from rewrite.sema.scope import Scope
-from rewrite.sema.terms import Term
-from rewrite.syntax import tree as s
+from rewrite.syntax.tree import Tree
+
+_NOUNS = {"operands": "input", "results": "output", "attrs": "attribute"}
 
 
-def check_names(term: Term, types: Mapping[str, Span], scope: Scope) -> None:
-    dialect = scope.globals.dialect
+def check_names(form: Form, types: Mapping[str, Span], scope: Scope) -> None:
+    dialect = scope.prelude.dialect
     for name, span in types.items():
         if not dialect.knows(name):
             hint = did_you_mean(name, dialect.op_types() or ())
             scope.error(f"the {dialect.name} dialect has no op `{name}`", span, hint)
-    ports = term.operands.ports, term.results.ports if term.results else ()
-    if not dialect.has_ports and dialect.op_types() is not None:
-        for port in (*ports[0], *ports[1]):
-            hint = f"give operands in order; an attribute is written `{port.label}=...`"
+    results = form.results.children if form.results else ()
+    for side, arguments in (("operands", form.arguments), ("results", results)):
+        ports = of_kinds(arguments, "port")
+        if dialect.has_ports or dialect.op_types() is None:
+            _check(ports, side, types, scope)
+            continue
+        for port in ports:
+            hint = f"give operands in order; an attribute is written `{port.children[0].value}=...`"
             scope.error(f"{dialect.name} ops have no named ports", port.span, hint)
-        return _check(term.attrs, "attribute", "attrs", types, scope)
-    _check(ports[0], "input", "inputs", types, scope)
-    _check(ports[1], "output", "outputs", types, scope)
-    return _check(term.attrs, "attribute", "attrs", types, scope)
+    _check(of_kinds(form.arguments, "attribute"), "attrs", types, scope)
 
 
-def _check(
-    labels: Sequence[s.Labelled], kind: str, side: str, types: Collection[str], scope: Scope
-) -> None:
-    """Only a warning: programs do carry attributes that no schema lists."""
-    seen: set[str] = set()
-    for each in labels:
-        if each.label in seen:
-            scope.error(f"`{each.label}` is given twice", each.span)
-        seen.add(each.label)
-    allowed = [getattr(scope.globals.dialect.schema(name), side, None) for name in types if labels]
-    if not allowed or None in allowed:
-        return
-    known = {name for names in allowed for name in names or ()}
-    for each in labels:
-        if each.label not in known:
-            message = f"{' or '.join(types)} has no {kind} `{each.label}`"
-            warning = Diagnostic(message, each.span, did_you_mean(each.label, known), "warning")
-            if warning not in scope.globals.diagnostics:
-                scope.globals.diagnostics.append(warning)
+def _check(labelled: Sequence[Tree], side: str, types: Collection[str], scope: Scope) -> None:
+    """An unknown name is only a warning: programs do carry attributes that no spec lists."""
+    specs = [spec_of(scope.prelude.dialect, name) for name in types if labelled]
+    allowed = [spec.names(side) if spec else None for spec in specs]
+    known, seen = {name for names in allowed for name in names or ()}, set()
+    for each in labelled:
+        label = each.children[0].value
+        if label in seen:
+            scope.error(f"`{label}` is given twice", each.span)
+        seen.add(label)
+        if allowed and None not in allowed and label not in known:
+            message = f"{' or '.join(types)} has no {_NOUNS[side]} `{label}`"
+            scope.error(message, each.span, did_you_mean(label, known), "warning")

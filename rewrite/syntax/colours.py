@@ -1,94 +1,60 @@
-"""The one table behind all highlighting. Python and Oniguruma read its patterns alike.
-
-Keywords are contextual, and an editor has no parser, so each is told by its neighbours.
-"""
+"""The colour of each token, for any text: a whole file, a few clauses, or one that is broken."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
 
 from rewrite.ir.types import DTYPES
+from rewrite.syntax.feeder import Feeder
+from rewrite.syntax.tokens import CONSTANTS, ITEM_KEYWORDS, Token, scan
 
-#: For each kind of text: its Pygments token, and its TextMate scope.
-KINDS = {
-    "doc": ("String.Doc", "comment.line.documentation"),
-    "comment": ("Comment.Single", "comment.line.number-sign"),
-    "string": ("String.Double", "string.quoted.double"),
-    "number": ("Number", "constant.numeric"),
-    "constant": ("Keyword.Constant", "constant.language"),
-    "item": ("Keyword.Declaration", "storage.type"),
-    "keyword": ("Keyword", "keyword.control"),
-    "word": ("Operator.Word", "keyword.control.operator"),
-    "type": ("Keyword.Type", "support.type"),
-    "defined": ("Name.Class", "entity.name.type"),
-    "call": ("Name.Function", "entity.name.function"),
-    "port": ("Name.Tag", "entity.name.tag"),
-    "attribute": ("Name.Attribute", "entity.other.attribute-name"),
-    "wildcard": ("Name.Builtin.Pseudo", "variable.language"),
-    "name": ("Name", "variable.other"),
-    "operator": ("Operator", "keyword.operator"),
-    "punctuation": ("Punctuation", "punctuation"),
-}
+_OPERATOR_WORDS = frozenset("and or not in is if else for as".split())
 
 
-def _one_of(words: str) -> str:
-    return rf"(?:{'|'.join(words.split())})(?![\w@])"
+def coloured(text: str) -> Iterator[tuple[Token, str]]:
+    tokens = scan(text)
+    _mark_keywords(tokens)
+    defines, bracket = False, list[str]()
+    for before, token, after in zip([None, *tokens], tokens, [*tokens[1:], None], strict=False):
+        defines &= token.kind == "name" or token.text == "."
+        if token.kind == "name" and not defines:
+            yield token, _of_name(before, token, after, bracket[-1:] == ["("])
+        else:
+            yield token, "defined" if defines else _of_other(token)
+        defines |= token.kind == "keyword" and token.text in ITEM_KEYWORDS
+        if token.kind in ("opener", "closer"):
+            bracket = [*bracket[-64:], token.text] if token.kind == "opener" else bracket[:-1]
 
 
-_NAME = r"[^\W\d]\w*(?:@\w+)*"
-_ITEM = _one_of("dialect use param note def query rule pipeline")
-_CLAUSE = _one_of(
-    "match keep unless where let require warn example replace insert move erase set redirect "
-    r"inline fresh once repeat run on split report group\s+by save\s+as"
-)
-_WORD = _one_of("and or not in is if else for as")
-_INFIX = _one_of("to like named before after into by where with")
-_AFTER_OPERAND = r'(?<=[\w)\]"?][ \t])'
-_BEFORE_OPERAND = rf'(?=[ \t]+(?!{_WORD})[\w("\[])'
-
-#: Tried in order. Each has a kind for the whole match, or one for each group; None is a blank.
-PATTERNS: list[tuple[str, str | tuple[str | None, ...]]] = [
-    (r"^([ \t]*)(##.*)", (None, "doc")),
-    (r"#.*", "comment"),
-    (r'"(?:\\.|[^"\\\n])*"?', "string"),
-    (rf"^([ \t]*)({_ITEM})([ \t]+)(?!{_WORD})({_NAME}(?:\.{_NAME})*)",
-     (None, "item", None, "defined")),
-    (r'^([ \t]*)(use)(?=[ \t]*")', (None, "item")),
-    (rf'(^|\{{)([ \t]*)({_CLAUSE})(?=[ \t]+(?!in\b|for\b|else\b)[-\w("\[{{#}}]|[ \t]*$)',
-     ("punctuation", None, "keyword")),
-    (rf"(\.)({_NAME})(?=\()", ("punctuation", "call")),
-    (r"\.\.\.|_(?![\w@])", "wildcard"),
-    (rf"(\.)({_NAME})", ("punctuation", "name")),
-    (rf"{_NAME}(?==[^=>])", "attribute"),
-    (rf"(?:^|(?<=\()|(?<=, )|(?<=  )){_NAME}(?=: )", "port"),
-    (_WORD, "word"),
-    (rf"{_AFTER_OPERAND}(?:{_INFIX}{_BEFORE_OPERAND}|at[ \t]+{_one_of('start end')})", "keyword"),
-    (_one_of("true false none"), "constant"),
-    (rf"{_NAME}(?=\()", "call"),
-    (_one_of(" ".join(DTYPES)), "type"),
-    (_NAME, "name"),
-    (r"[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?", "number"),
-    (r"->|=>|[=!<>]=|\*\*|//|[-+*/%&|<>=?]", "operator"),
-    (r"[\[\](){},:.]", "punctuation"),
-]  # fmt: skip
+def _mark_keywords(tokens: list[Token]) -> None:
+    """Where the parser stops, it starts afresh: at an item, or else inside a rule."""
+    rest = iter(tokens)
+    culprit = Feeder().feed(rest)
+    while culprit is not None:
+        feeder = Feeder()
+        feeder.feed([] if culprit.text in ITEM_KEYWORDS else scan("rule _ {"))
+        feeder.feed([culprit])
+        culprit = feeder.feed(rest)
 
 
-def textmate_grammar() -> dict[str, Any]:
-    def scope(kind: str) -> dict[str, str]:
-        return {"name": f"{KINDS[kind][1]}.rewrite"}
+def _of_name(before: Token | None, token: Token, after: Token | None, is_argument: bool) -> str:
+    following, is_field = after and after.text, before is not None and before.text == "."
+    if is_argument and following in ("=", ":"):
+        return "attribute" if following == "=" else "port"
+    if token.text == "_":
+        return "wildcard"
+    if following == "(":
+        return "call"
+    return "type" if token.text in DTYPES and not is_field else "name"
 
-    patterns = [
-        {"match": pattern, **scope(kinds)}
-        if isinstance(kinds, str)
-        else {
-            "match": pattern,
-            "captures": {str(i): scope(kind) for i, kind in enumerate(kinds, 1) if kind},
-        }
-        for pattern, kinds in PATTERNS
-    ]
-    return {
-        "name": "Rewrite rules",
-        "scopeName": "source.rewrite",
-        "fileTypes": ["rule"],
-        "patterns": patterns,
-    }
+
+def _of_other(token: Token) -> str:
+    if token.kind == "keyword":
+        if token.text in ITEM_KEYWORDS or token.text in CONSTANTS:
+            return "item" if token.text in ITEM_KEYWORDS else "constant"
+        return "word" if token.text in _OPERATOR_WORDS else "keyword"
+    if token.kind in ("opener", "closer") or token.text in (",", ":", "."):
+        return "punctuation"
+    if token.kind == "symbol":
+        return "wildcard" if token.text == "..." else "operator"
+    return "doc" if token.begins_line and token.text.startswith("##") else token.kind

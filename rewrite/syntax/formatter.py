@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from attrs import Factory, define, fields
+from attrs import Factory, define
 
 from rewrite.errors import RewriteError, Source
-from rewrite.syntax import tree as s
-from rewrite.syntax.parser import parse_file
+from rewrite.syntax.parser import Parsed, parse_file
 from rewrite.syntax.spacing import gaps
-from rewrite.syntax.tokens import Token, comments_of, tokens_of
+from rewrite.syntax.tokens import Token, code_in
+from rewrite.syntax.tree import Tree
 
 _STEP = 2
 _Line = list[Token]
@@ -19,29 +19,22 @@ _Line = list[Token]
 
 def formatted(source: Source) -> str:
     """The file's text in standard form. Raises the syntax errors of one that does not parse."""
-    items, faults = parse_file(source)
-    if faults:
-        raise RewriteError(faults)
-    tokens = tokens_of(source, items)
-    lines = _without_spare_blanks(_lines(tokens))
-    writer = _Writer(dict(gaps(tokens)), _keyword_widths(lines, items))
+    parsed = parse_file(source)
+    if parsed.faults:
+        raise RewriteError(parsed.faults)
+    lines = _without_spare_blanks(_lines(parsed.tokens))
+    writer = _Writer(dict(gaps(parsed.tokens)), _keyword_widths(lines, parsed.items))
     result = Source(source.name, "".join(writer.line(line) + "\n" for line in lines))
-    if _meaning(parse_file(result)[0]) != _meaning(items) or (
-        comments_of(result) != comments_of(source)
-    ):
+    if _meaning(parse_file(result)) != _meaning(parsed):
         raise RewriteError(f"formatting would change what {source.name} means, so it is left")
     return result.text
 
 
-def _meaning(items: Sequence[s.Node]) -> list[object]:
-    """The syntax tree, laid flat and with no positions."""
-    found: list[object] = []
-    for node in (node for item in items for node in item.find(s.Node)):
-        found.append(type(node))
-        for field in fields(type(node))[1:]:
-            held = getattr(node, field.name)
-            parts = held if isinstance(held, tuple) else (held,)
-            found.append([isinstance(part, s.Node) or repr(part) for part in parts])
+def _meaning(parsed: Parsed) -> list[object]:
+    """The comments, and the syntax tree laid flat, with no positions."""
+    found: list[object] = [token.text for token in parsed.tokens if token.kind == "comment"]
+    for tree in (tree for item in parsed.items for tree in item.walk()):
+        found += [tree.kind, repr(tree.value), [type(c) is Tree or c for c in tree.children]]
     return found
 
 
@@ -71,7 +64,7 @@ def _without_spare_blanks(lines: list[_Line]) -> list[_Line]:
     kept: list[_Line] = []
     for before, line in pairwise([[], *lines]):
         if line and kept and not before:
-            opens = any(token.kind == "opener" for token in _code(kept[-1])[-1:])
+            opens = any(token.kind == "opener" for token in code_in(kept[-1])[-1:])
             if not opens and line[0].kind != "closer":
                 kept.append([])
         if line:
@@ -79,25 +72,21 @@ def _without_spare_blanks(lines: list[_Line]) -> list[_Line]:
     return kept
 
 
-def _code(line: _Line) -> _Line:
-    return [token for token in line if token.kind != "comment"]
-
-
 def _keywords(line: _Line) -> _Line:
     """The words that a clause begins with."""
-    return line[: 2 if isinstance(line[0].clause, s.Group | s.Save) else 1]
+    return line[: 2 if line[0].text in ("group", "save") else 1]
 
 
-def _keyword_widths(lines: list[_Line], items: Sequence[s.Node]) -> dict[Token, int]:
+def _keyword_widths(lines: list[_Line], items: Sequence[Tree]) -> dict[Token, int]:
     """For a clause's last keyword, the width that aligns what follows with the clauses near."""
-    routines = (item for item in items if isinstance(item, s.Rule | s.Query))
-    aligned = {clause for routine in routines for clause in routine.find(s.Clause)}
+    routines = (item for item in items if item.kind in ("rule", "query"))
+    aligned = {tree.span.start for routine in routines for tree in routine.walk()}
     widths: dict[Token, int] = {}
     for run in _runs(lines):
         heads = [
             _keywords(line)
             for line in run
-            if line[0].clause in aligned and len(_code(line)) > len(_keywords(line))
+            if line[0].start in aligned and len(code_in(line)) > len(_keywords(line))
         ]
         lengths = [len(" ".join(token.text for token in head)) for head in heads]
         widest = max(lengths, default=0)
@@ -110,10 +99,9 @@ def _runs(lines: list[_Line]) -> Iterator[list[_Line]]:
     run: list[_Line] = []
     depth = 0
     for line in lines:
-        head = line[0].clause if line else None
-        if head is not None and not isinstance(head, s.If | s.For | s.On):
+        if line and line[0].begins_clause and line[0].text not in ("if", "for", "on"):
             run.append(line)
-        elif not depth and (not line or _code(line)):
+        elif not depth and (not line or code_in(line)):
             yield run
             run = []
         depth += sum((t.kind == "opener") - (t.kind == "closer") for t in line if not t.of_block)
@@ -148,12 +136,12 @@ class _Writer:
         if not line:
             return ""
         self.count += 1
-        indent, code = self._indent(line[0]), _code(line)
+        indent, code = self._indent(line[0]), code_in(line)
         text = " " * indent
         begins = not self.goes_on and (not self.open or self.open[-1].token.of_block)
         if begins:
             self.margin = indent
-        last_keyword = _keywords(line)[-1] if begins and self.open and line[0].clause else None
+        last_keyword = _keywords(line)[-1] if begins and line[0].begins_clause else None
         for token in code:
             text += ("" if token is line[0] else self.gaps[token]) + token.text
             if token is last_keyword:

@@ -2,72 +2,64 @@
 
 from __future__ import annotations
 
-import threading
-from functools import cache
+from collections.abc import Sequence
 
-from lark import Lark, UnexpectedInput
-from lark.exceptions import VisitError
+from attrs import Factory, define
 
 from rewrite.errors import Diagnostic, RewriteError, Source, Span
-from rewrite.io.grammars import cached_parser
-from rewrite.limits import how_to_raise, limit
-from rewrite.syntax.from_lark import ToSyntax
-from rewrite.syntax.layout import Layout, RunTogether, TooDeep
-from rewrite.syntax.parse_errors import Stop
-from rewrite.syntax.recovery import item_ranges, without_clause
-from rewrite.syntax.tree import Item, Require
+from rewrite.syntax.feeder import Feeder
+from rewrite.syntax.parse_errors import ParseError
+from rewrite.syntax.recovery import split_items, without_clause
+from rewrite.syntax.tokens import Token, code_in, scan
+from rewrite.syntax.tree import Tree, from_lark
 
 _MOST_ERRORS = 20
-_one_at_a_time = threading.Lock()  # The post-lexer has state.
 
 
-@cache
-def _parser() -> tuple[Lark, Layout]:
-    layout = Layout()
-    return cached_parser("rule.lark", postlex=layout, propagate_positions=True), layout
+@define
+class Parsed:
+    tokens: list[Token]
+    items: list[Tree] = Factory(list)
+    faults: list[Diagnostic] = Factory(list)
+    #: The names of the items that did not parse.
+    lost: set[str] = Factory(set)
 
 
-def parse_file(source: Source) -> tuple[list[Item | Require], list[Diagnostic]]:
-    """The items that parse, and the errors of those that do not."""
+def parse_file(source: Source) -> Parsed:
+    tokens = scan(source.text)
     try:
-        return _parse(source, source.text, 0), []
+        return Parsed(tokens, _parse(source, tokens))
     except RewriteError as error:
-        first = list(error.diagnostics)
-    items: list[Item | Require] = []
-    faults: list[Diagnostic] = []
-    for start, end in item_ranges(source.text):
-        text: str | None = source.text[start:end]
-        before = len(faults)
-        while text is not None and len(faults) < _MOST_ERRORS:
+        first = error.diagnostics
+    parsed = Parsed(scan(source.text))
+    for item in split_items(parsed.tokens):
+        faults = len(parsed.faults)
+        left: list[Token] | None = item
+        while left is not None and len(parsed.faults) < _MOST_ERRORS:
             try:
-                found = _parse(source, text, start)
+                found = _parse(source, left)
             except RewriteError as error:
-                faults += error.diagnostics
-                text = without_clause(text, (faults[-1].span or Span(source, 0, 0)).start - start)
+                parsed.faults += error.diagnostics
+                left = without_clause(left, (parsed.faults[-1].span or Span(source, 0, 0)).start)
             else:
-                items += found if len(faults) == before else []
+                parsed.items += found if len(parsed.faults) == faults else []
                 break
-    return items, faults or first
+        if len(parsed.faults) > faults or faults >= _MOST_ERRORS:
+            parsed.lost.update(token.text for token in code_in(item)[1:4] if token.kind == "name")
+    parsed.faults = parsed.faults or list(first)
+    return parsed
 
 
-def _parse(source: Source, text: str, start: int) -> list[Item | Require]:
-    """Parse text that stands for the source from `start` on."""
-    with _one_at_a_time:
-        parser, layout = _parser()
-        layout.deepest = limit("nesting")
-        builder = ToSyntax(source, start)
-        try:
-            return builder.transform(parser.parse(text + "\n"))
-        except (UnexpectedInput, RunTogether) as error:
-            whole = Span(source, start, start + len(text))
-            fault = Stop(whole, layout.brackets, parser).explain(error)
-        except TooDeep as error:
-            message = f"brackets nest more than {layout.deepest} deep"
-            fault = Diagnostic(message, builder.span(error.token), how_to_raise("nesting"))
-        except (RecursionError, VisitError) as error:
-            cause = error.orig_exc if isinstance(error, VisitError) else error
-            if not isinstance(cause, RecursionError):
-                raise cause from None
-            span = Span(source, start, start + 1)
-            fault = Diagnostic("an expression nests too deeply", span, "name its parts with `let`")
-    raise RewriteError([fault])
+def _parse(source: Source, tokens: Sequence[Token]) -> list[Tree]:
+    feeder = Feeder()
+    culprit = feeder.feed(tokens)
+    whole = None if culprit else feeder.finish()
+    if whole is None:
+        raise RewriteError([ParseError(source, tokens, feeder).explain(culprit)])
+    try:
+        return [from_lark(item, source) for item in whole.children]
+    except RecursionError:
+        span = Span(source, tokens[0].start, tokens[0].start + 1)
+        raise RewriteError(
+            "an expression nests too deeply", span, "name its parts with `let`"
+        ) from None

@@ -2,64 +2,57 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from math import inf
 
-_MARK = re.compile(r""""(?:\\.|[^"\\\n])*"|#[^\n]*|(?P<mark>[][(){}\n])""")
-_ITEM = re.compile(r"""[^\S\n]*(?:dialect|use|param|note|def|query|rule|pipeline) +[\w"]""")
-_WORD = re.compile(r"([^\S\n]*)\w")
-CLOSER = {"(": ")", "[": "]", "{": "}"}
+from rewrite.syntax.tokens import CLOSER, ITEM_KEYWORDS, Token, code_in
 
 
-def _marks(text: str) -> Iterator[tuple[int, str]]:
-    """The brackets and newlines outside strings and comments."""
-    return ((found.start(), found[0]) for found in _MARK.finditer(text) if found["mark"])
-
-
-def item_ranges(text: str) -> list[tuple[int, int]]:
+def split_items(tokens: Sequence[Token]) -> Iterator[list[Token]]:
     """An item begins at its keyword, or at any word outside brackets that is not indented more."""
-    starts, depth, indent = [0], 0, len(text)
-    for at, mark in _marks("\n" + text):
-        if mark != "\n":
-            depth += 1 if mark in CLOSER else -1
-            continue
-        word = _WORD.match(text, at)
-        if word and (_ITEM.match(text, at) or (depth <= 0 and len(word[1]) <= indent)):
-            starts.append(at)
-            depth, indent = 0, len(word[1])
-    return [(start, end) for start, end in pairwise([*starts, len(text)]) if start < end]
+    item: list[Token] = []
+    depth, indent = 0, inf
+    for token, following in zip(tokens, [*tokens[1:], None], strict=False):
+        if token.begins_line and token.kind in ("name", "number"):
+            named = following is not None and following.kind in ("name", "string")
+            if (named and token.text in ITEM_KEYWORDS) or (depth <= 0 and token.column <= indent):
+                yield item
+                item, depth, indent = [], 0, token.column
+        depth += (token.kind == "opener") - (token.kind == "closer")
+        item.append(token)
+    yield item
 
 
-def unclosed(text: str) -> set[int]:
-    """Where the brackets stand that have no partner."""
-    around: list[tuple[int, str]] = []
-    found: set[int] = set()
-    for at, mark in _marks(text):
-        if mark in CLOSER:
-            around.append((at, CLOSER[mark]))
-        elif mark != "\n":
-            while around and around[-1][1] != mark:
-                found.add(around.pop()[0])
+def unclosed(tokens: Sequence[Token]) -> set[Token]:
+    """The brackets that have no partner."""
+    around: list[Token] = []
+    found: set[Token] = set()
+    for token in tokens:
+        if token.kind == "opener":
+            around.append(token)
+        elif token.kind == "closer":
+            while around and CLOSER[around[-1].text] != token.text:
+                found.add(around.pop())
             del around[-1:]
-    return found | {at for at, _ in around}
+    return found | set(around)
 
 
-def without_clause(text: str, at: int) -> str | None:
-    """An item's text with the clause at a fault blanked out; None if its extent is in doubt."""
-    if unclosed(text):
+def without_clause(tokens: list[Token], at: int) -> list[Token] | None:
+    """An item less the clause at a fault; None if the clause's extent is in doubt."""
+    if unclosed(tokens):
         return None
     start, around = 0, list[str]()
-    for position, mark in _marks(text):
-        if mark in CLOSER:
-            around.append(mark)
-        elif mark != "\n":
+    for end, token in enumerate(tokens):
+        if token.kind == "opener":
+            around.append(token.text)
+        elif token.kind == "closer":
             del around[-1:]
-        elif set(around) == {"{"} and not text[start:position].rstrip().endswith(","):
-            if position >= at:
-                clause = text[start:position]
-                if not start or not clause.strip() or clause.count("{") != clause.count("}"):
-                    return None
-                return text[:start] + " " * len(clause) + text[position:]
-            start = position + 1
+        elif token.kind == "newline" and set(around) == {"{"}:
+            clause = [each.text for each in code_in(tokens[start:end])]
+            if clause[-1:] == [","]:
+                continue
+            if token.start >= at:
+                is_whole = start and clause and clause.count("{") == clause.count("}")
+                return tokens[:start] + tokens[end:] if is_whole else None
+            start = end + 1
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rewrite.syntax.tokens import Token
+from rewrite.syntax.tokens import Token, code_in
 
 _SIGNS = ("-", "*", "**")
 
@@ -14,9 +14,7 @@ def gaps(tokens: Sequence[Token]) -> Iterator[tuple[Token, str]]:
     around: list[Token] = []
     before: Token | None = None
     is_sign = False
-    for token in tokens:
-        if token.kind in ("comment", "newline"):
-            continue
+    for token in code_in(tokens):
         bracket = around[-1].text if around else ""
         tight = before is None or is_sign or _is_tight(before, token, bracket)
         yield token, "" if tight else " "

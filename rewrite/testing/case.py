@@ -5,23 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from attrs import Factory, frozen
 
 from rewrite.io.graph_printer import graph_text
 from rewrite.ir.build import Builder, blocks_in
-from rewrite.ir.dialect import spec_of
+from rewrite.ir.dialect import Dialect, spec_of
 from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable, ports_of
 from rewrite.ir.types import TensorType
-
-if TYPE_CHECKING:
-    from rewrite.testing.harness import Harness
+from rewrite.runtime.base import Arrays
 
 Shape: TypeAlias = tuple[int, ...]
-#: Arrays by name: the inputs of one run, or its results.
-Arrays: TypeAlias = Mapping[str, Any]
 #: An op's operands or results, each with the name of its port. None is one that is left out.
 Side: TypeAlias = tuple[tuple[str, "Tensor | None"], ...]
 
@@ -81,11 +77,30 @@ class Body:
     inputs: tuple[Tensor, ...] = ()
 
 
+class Target:
+    """The part of a `Harness` that says how its dialect holds a program."""
+
+    #: The first is the simplest. One that stands twice is twice as likely.
+    dtypes: Sequence[str] = ("f32", "f32", "f32", "i64", "f64")
+    #: Whether programs state the type of each result, or the dialect infers them.
+    states_types: ClassVar[bool] = True
+
+    def __init__(self, dialect: type[Dialect], settings: Mapping[str, Any]) -> None:
+        self.dialect, self.settings = dialect, settings
+
+    def held(self, array: Any) -> Any:
+        """The contents of a constant, as the dialect holds them."""
+        return array
+
+    def case(self, nodes: Sequence[Node], outputs: Sequence[Tensor]) -> Case:
+        return Case(self, tuple(nodes), tuple(outputs))
+
+
 @frozen(eq=False, repr=False, slots=False)
 class Case:
     """A program, and inputs to run it on."""
 
-    harness: Harness
+    harness: Target
     nodes: tuple[Node, ...]
     outputs: tuple[Tensor, ...]
     #: Inputs to take the place of those that the tensors would draw.
@@ -136,7 +151,7 @@ class Case:
 class Assembly:
     """Builds the engine's form of a case, op by op."""
 
-    def __init__(self, harness: Harness, typed: bool, constants: Arrays | None = None) -> None:
+    def __init__(self, harness: Target, typed: bool, constants: Arrays | None = None) -> None:
         self.graph = Graph(harness.dialect.blank(harness.settings))
         self.graph.changed = True
         self.root = Builder(self.graph.root)

@@ -1,7 +1,7 @@
-"""A rule's conditions, taken apart: into checks, and into wishes that say what to draw.
+"""A rule's conditions, taken apart: into checks, and into constraints on what is drawn.
 
-`where x is f32[m, 3] and axis == x.rank - 1` gives two checks, and wishes for the dtype of `x`, its
-shape and `axis`. They only steer the search. Whether a rule matches is for the engine to say.
+`where x is f32[m, 3] and axis == x.rank - 1` gives two checks, and constraints on the dtype of `x`,
+its shape and `axis`. They only steer the search. Whether a rule matches is for the engine to say.
 """
 
 from __future__ import annotations
@@ -11,231 +11,197 @@ from typing import Any, Literal
 
 from attrs import frozen
 
-from rewrite.engine.program import Program
 from rewrite.errors import RewriteError
 from rewrite.eval.budget import TooMuchWork
-from rewrite.eval.context import Env, Evaluate
+from rewrite.eval.context import Env
 from rewrite.eval.data import NoValue
-from rewrite.eval.expressions import compile_value
-from rewrite.ir.types import DTYPES
-from rewrite.sema.scope import Needs, Scope
-from rewrite.sema.terms import spelled_name
-from rewrite.syntax import tree as s
+from rewrite.eval.expressions import compile_expr
+from rewrite.sema import rule_ir as r
+from rewrite.sema.module import with_defs
 from rewrite.testing.choices import Dice
-from rewrite.testing.expansion import Plan
-from rewrite.testing.trees import called, names_in, remembered, substituted, with_defs
+from rewrite.testing.expansion import Expansion
+from rewrite.testing.substitution import called, names_in, remembered, substituted
 
+_compiled, _dims_in = remembered(compile_expr), remembered(r.dims_in)
 #: These depend on ops that are not there yet, so only the engine can judge them.
 _SURROUNDINGS = frozenset(
     "readers uses producer is_output previous next block parent outer ops inputs outputs variables "
     "ancestors descendants value evaluate".split()
 )
-_CONTENTS = ("const", "is_const")
+_CONTENTS = {"const", "is_const"}
 _TRANSPARENT = ("flatten", "list", "tuple", "float", "int")
 
 
 @frozen
-class Wish:
+class Constraint:
     """That `name.field[index]` be like the expression, or be one of its items."""
 
     name: str
     field: str  # Empty for the name itself.
-    index: s.Expr | None
+    index: r.Expr | None
     #: `like` is a pattern, whose new names are bound. `each` holds for every element.
     relation: Literal["like", "==", "in", "each"]
-    expr: s.Expr
+    expr: r.Expr | r.Pattern
 
 
 @frozen
 class Check:
-    expr: s.Expr
+    expr: r.Expr
     needs: frozenset[str]
     #: Of a `let`.
     targets: tuple[str, ...] = ()
 
 
 class Conditions:
-    """Serves all the drafts for one rule."""
+    """Serves all the instances for one rule."""
 
-    def __init__(self, program: Program, rule: s.Rule) -> None:
-        self._shared, self._module = program._shared, program.module
-        self._globals = {*self._module.params, *DTYPES, *self._shared.dialect.settings()}
-        self._compiled: dict[tuple[s.Expr, frozenset[str]], Evaluate] = {}
-        self._checks: dict[s.Node, list[Check]] = {}
-        fields = (f for item in with_defs(rule, self._module) for f in item.find(s.Field))
+    def __init__(self, rule: r.Rule) -> None:
         #: Every field that the rule reads.
-        self.fields = {field.label for field in fields}
+        self.fields = _fields_in(rule)
         self._read_as_constants = {
-            name
-            for clause in rule.clauses
-            for expr in clause.find(s.Expr)
-            for name in self._constants_in(expr)
+            name for expr in rule.find(r.Expr) for name in _constants_in(expr)
         }
 
     def is_read_as_constant(self, name: str) -> bool:
         return name.partition("#")[0] in self._read_as_constants
 
-    def _constants_in(self, expr: s.Expr) -> frozenset[str]:
-        def reads_contents(node: s.Node) -> bool:
-            items = with_defs(node, self._module)
-            return any(field.label in _CONTENTS for item in items for field in item.find(s.Field))
 
-        match expr:
-            case s.Field(label=label) if label in _CONTENTS:
-                return names_in(expr)
-            case s.Call(base=s.Name(text=name)) if name in self._module.defs:
-                return names_in(expr) if reads_contents(self._module.defs[name]) else frozenset()
-            case s.Comprehension() if reads_contents(expr):
-                loops = (step for step in expr.steps if isinstance(step, s.Loop))
-                return frozenset[str]().union(*(names_in(loop.source) for loop in loops))
-        return frozenset()
-
-    # Evaluating
-
-    def needs(self, expr: s.Expr) -> frozenset[str]:
-        return names_in(expr) - self._globals
-
-    def evaluate(self, expr: s.Expr, env: Env) -> Any:
-        """Raises `NoValue` where the rule would fail. An `is` binds its new names in `env`."""
-        bound = frozenset(name for name in names_in(expr) if name in env)
-        compiled = self._compiled.get((expr, bound))
-        if compiled is None:
-            scope = Scope(self._shared, Needs(), {name: name for name in bound})
-            compiled = self._compiled[expr, bound] = compile_value(expr, scope)
-        try:
-            return compiled(env)
-        except (RewriteError, TooMuchWork, KeyError) as error:
-            raise Unjudged from error
-
-    # Checks
-
-    def checks(self, plan: Plan) -> list[Check]:
-        for condition in plan.conditions:
-            if condition not in self._checks:
-                self._checks[condition] = list(self._checks_of(condition))
-        return [check for condition in plan.conditions for check in self._checks[condition]]
-
-    def _checks_of(self, condition: s.Expr | s.Let) -> Iterator[Check]:
-        if isinstance(condition, s.Let):
-            if self._is_local(condition.value):
-                targets = tuple(target.text for target in condition.targets)
-                yield Check(condition.value, self.needs(condition.value), targets)
-        elif isinstance(condition, s.Logic) and condition.operators[0] == "and":
-            for operand in condition.operands:
-                yield from self._checks_of(operand)
-        elif (body := self._inlined(condition)) is not None and isinstance(body, s.Logic):
-            yield from self._checks_of(body)
-        elif self._is_local(condition):
-            yield Check(condition, self.needs(condition) - _dims_in(condition))
-
-    def _is_local(self, expr: s.Expr) -> bool:
-        items = list(with_defs(expr, self._module))
-        words = {field.label for item in items for field in item.find(s.Field)}
-        words |= {name.text for item in items for name in item.find(s.Name)} - names_in(expr)
-        has_query = any(isinstance(item, s.Query) for item in items)
-        return not has_query and words.isdisjoint(_SURROUNDINGS)
-
-    def _inlined(self, expr: s.Expr) -> s.Expr | None:
-        """The body of a def that does not call itself, for a call of it."""
-        if not isinstance(expr, s.Call):
-            return None
-        definition = self._module.defs.get(spelled_name(expr.base) or "")
-        if definition is None or len(definition.parameters) != len(expr.arguments):
-            return None
-        if definition in with_defs(definition.value, self._module):
-            return None
-        names = (parameter.text for parameter in definition.parameters)
-        return substituted(definition.value, *zip(names, expr.arguments, strict=True))  # type: ignore[no-any-return]
-
-    # Wishes
-
-    def wishes(self, plan: Plan, dice: Dice) -> dict[tuple[str, str], list[Wish]]:
-        found: dict[tuple[str, str], list[Wish]] = {}
-        aliases: list[tuple[str, s.Expr]] = []
-        for index, condition in enumerate(plan.conditions):
-            if not isinstance(condition, s.Let):
-                expr = substituted(condition, *aliases)
-                for wish in self._wishes(expr, plan.lists, dice.about(index).pick):
-                    found.setdefault((wish.name, wish.field), []).append(wish)
-            elif len(condition.targets) == 1:
-                aliases.append((condition.targets[0].text, substituted(condition.value, *aliases)))
-        return found
-
-    def _wishes(
-        self, expr: s.Expr, lists: Mapping[str, list[str]], pick: Callable[[Any], s.Expr]
-    ) -> Iterator[Wish]:
-        parts: list[s.Expr] = []
-        match expr, called(expr, "all"):
-            case s.Logic(operands=operands, operators=operators), _:
-                parts = list(operands) if operators[0] == "and" else [pick(operands)]
-            case s.Compare(), _:
-                yield from _compared(expr)
-            case _, s.Comprehension(element=test, steps=[s.Loop(targets=[each], source=source)]):
-                if isinstance(source, s.Name) and source.text in lists:
-                    parts = [substituted(test, (each.text, name)) for name in lists[source.text]]
-                elif isinstance(source, s.ListOf):
-                    parts = [substituted(test, (each.text, item)) for item in source.items]
-                elif isinstance(test, s.Compare) and (path := _path(source)):
-                    wanted = (w for w in _compared(test) if (w.name, w.field) == (each.text, ""))
-                    yield from (Wish(*path, "each", w.expr) for w in wanted if w.relation == "==")
-            case s.Call(), _:
-                parts = list(filter(None, [self._inlined(expr)]))
-        for part in parts:
-            yield from self._wishes(part, lists, pick)
+def _fields_in(node: r.Node) -> set[str]:
+    return {
+        field.label for item in with_defs(node, r.Param, r.Query) for field in item.find(r.Field)
+    }
 
 
-class Unjudged(NoValue):
-    """The expression is at fault on this draft. The engine will say so, if it gets that far."""
+def _constants_in(expr: r.Expr) -> frozenset[str]:
+    match expr:
+        case r.Field(label=label) if label in _CONTENTS:
+            return names_in(expr)
+        case r.Call(function=name) if name.symbol.item and _fields_in(name) & _CONTENTS:
+            return names_in(expr)
+        case r.Comprehension(loops=loops) if _fields_in(expr) & _CONTENTS:
+            return frozenset[str]().union(*(names_in(loop.source) for loop in loops))
+    return frozenset()
+
+
+def evaluate(expr: r.Expr, env: Env) -> Any:
+    """Raises `NoValue` where the rule would fail. An `is` binds its new names in `env`."""
+    for key in _dims_in(expr):
+        env.setdefault(key, None)
+    try:
+        return _compiled(expr)(env)
+    except (RewriteError, TooMuchWork, KeyError) as error:
+        raise Unjudged from error
 
 
 @remembered
-def _compared(expr: s.Compare) -> tuple[Wish, ...]:
-    found: list[Wish] = []
-    for left, symbol, right in zip(expr.operands, expr.operators, expr.operands[1:], strict=False):
-        path = _path(left)
-        if any(isinstance(side, s.Literal) and side.value is None for side in (left, right)):
-            continue
-        if symbol == "is" and path:
-            found += _type_wishes(path[0], right)
-        elif symbol == "in" and path:
-            found.append(Wish(*path, "in", right))
-        elif symbol == "==":
-            ways = (path, right), (_path(right), left)
-            found += [Wish(*subject, "==", other) for subject, other in ways if subject]
-    return tuple(found)
+def checks_of(condition: r.Expr | r.Let) -> list[Check]:
+    if isinstance(condition, r.Let):
+        value, targets = condition.value, tuple(target.key for target in condition.targets)
+        return [Check(value, names_in(value), targets)] if _is_local(value) else []
+    if len(condition.conjuncts) > 1:
+        return [check for part in condition.conjuncts for check in checks_of(part)]
+    if isinstance(body := _inlined(condition), r.Logic):
+        return checks_of(body)
+    needs = names_in(condition).difference(_dims_in(condition))
+    return [Check(condition, needs)] if _is_local(condition) else []
 
 
-def _type_wishes(name: str, pattern: s.Expr) -> list[Wish]:
-    options = pattern.operands if isinstance(pattern, s.Choice) else (pattern,)
-    typed = [option for option in options if isinstance(option, s.Subscript)]
-    dtypes = [option.base if isinstance(option, s.Subscript) else option for option in options]
-    shapes = [s.ListOf(option.span, option.arguments) for option in typed]
-    return [
-        Wish(name, field, None, "like", s.Choice(pattern.span, tuple(parts), ()))
-        for field, parts in (("dtype", dtypes), ("shape", shapes))
-        if parts
-    ]
+def _is_local(expr: r.Expr) -> bool:
+    symbols = [ref.symbol for item in with_defs(expr, r.Param) for ref in item.find(r.Ref)]
+    words = _fields_in(expr) | {symbol.name for symbol in symbols if not symbol.is_local}
+    return words.isdisjoint(_SURROUNDINGS) and all(symbol.kind != "query" for symbol in symbols)
 
 
-def _path(expr: s.Expr) -> tuple[str, str, s.Expr | None] | None:
+@remembered
+def _inlined(expr: r.Expr) -> r.Expr | None:
+    """The body of a def that does not call itself, for a call of it."""
+    if not isinstance(expr, r.Call) or not (definition := expr.function.symbol.item):
+        return None
+    if len(definition.parameters) != len(expr.arguments) or definition in with_defs(
+        definition.value
+    ):
+        return None
+    keys = (parameter.key for parameter in definition.parameters)
+    return substituted(definition.value, *zip(keys, expr.arguments, strict=True))  # type: ignore[no-any-return]
+
+
+def constraints_of(plan: Expansion, dice: Dice) -> dict[tuple[str, str], list[Constraint]]:
+    found: dict[tuple[str, str], list[Constraint]] = {}
+    aliases: list[tuple[str, r.Expr]] = []
+    for index, condition in enumerate(plan.conditions):
+        if not isinstance(condition, r.Let):
+            for constraint in _constraints(
+                substituted(condition, *aliases), plan.lists, dice.about(index).pick
+            ):
+                found.setdefault((constraint.name, constraint.field), []).append(constraint)
+        elif len(condition.targets) == 1:
+            aliases.append((condition.targets[0].key, substituted(condition.value, *aliases)))
+    return found
+
+
+def _constraints(
+    expr: r.Expr, lists: Mapping[str, list[str]], pick: Callable[[Any], r.Expr]
+) -> Iterator[Constraint]:
+    parts: list[r.Expr] = []
+    match expr, called(expr, "all"):
+        case r.Logic(operands=operands), _:
+            parts = [pick(operands)] if isinstance(expr, r.Or) else list(operands)
+        case r.Compare() | r.TypeTest(), _:
+            yield from _compared(expr)
+        case _, r.Comprehension(
+            element=test, loops=[r.Loop(targets=[each], source=source, filters=())]
+        ):
+            if isinstance(source, r.Ref) and source.key in lists:
+                parts = [substituted(test, (each.key, name)) for name in lists[source.key]]
+            elif isinstance(source, r.ListOf):
+                parts = [substituted(test, (each.key, item)) for item in source.items]
+            elif path := _path(source):
+                wanted = (w for w in _compared(test) if (w.name, w.field) == (each.key, ""))
+                yield from (Constraint(*path, "each", w.expr) for w in wanted if w.relation == "==")
+        case r.Call(), _:
+            parts = list(filter(None, [_inlined(expr)]))
+    for part in parts:
+        yield from _constraints(part, lists, pick)
+
+
+class Unjudged(NoValue):
+    """The expression is at fault on this instance. The engine will say so, if it gets that far."""
+
+
+@remembered
+def _compared(expr: r.Expr) -> list[Constraint]:
+    match expr:
+        case r.TypeTest(subject=subject, options=options) if path := _path(subject):
+            dtypes = [option.dtype for option in options]
+            shapes = [r.ListPattern(x.span, x.dims) for x in options if x.dims is not None]
+            return [
+                Constraint(path[0], field, None, "like", r.Alternatives(expr.span, tuple(parts)))
+                for field, parts in (("dtype", dtypes), ("shape", shapes))
+                if parts
+            ]
+        case r.Compare(left=left, relation="in", right=right) if path := _path(left):
+            return [Constraint(*path, "in", right)]
+        case r.Compare(left=left, relation="==", right=right):
+            ways = [(_path(one), other) for one, other in ((left, right), (right, left))]
+            return [
+                Constraint(*path, "==", other)
+                for path, other in ways
+                if path and not r.is_none(other)
+            ]
+    return []
+
+
+def _path(expr: r.Expr) -> tuple[str, str, r.Expr | None] | None:
     """`x`, `x.shape` or `x.shape[0]`, as a name, a field and an index."""
     match expr:
-        case s.Name(text=name):
+        case r.Ref(key=name):
             return name, "", None
-        case s.Field(value=s.Name(text=name), label=label):
+        case r.Field(value=r.Ref(key=name), label=label):
             return name, label, None
-        case s.Field(value=s.Field(value=s.Name(text=name), label="const"), label=label):
+        case r.Field(value=r.Field(value=r.Ref(key=name), label="const"), label=label):
             return name, label, None
-        case s.Subscript(base=base, arguments=[index]):
+        case r.Subscript(base=base, index=index):
             path = _path(base)
             return (path[0], path[1], index) if path and path[2] is None else None
     inner = called(expr, *_TRANSPARENT)
     return _path(inner) if inner else None
-
-
-def _dims_in(expr: s.Expr) -> set[str]:
-    """The names that an `is` can bind."""
-    tests = (each for each in expr.find(s.Compare) if each.operators == ("is",))
-    parts = (p for test in tests for t in test.operands[1].find(s.Subscript) for p in t.children())
-    bare = (part.operand if isinstance(part, s.Star) else part for part in parts)
-    return {part.text for part in bare if isinstance(part, s.Name)}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,13 @@ from rewrite.ir.graph import Block, Graph, Ports, Value, Variable
 from rewrite.ir.types import DTYPES
 from rewrite.runtime.arrays import dtype_of, is_float, numpy_dtype
 from rewrite.runtime.base import Arrays
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 from rewrite.testing.case import Body, Case, Node, Side, Tensor
 from rewrite.testing.choices import Dice
 from rewrite.testing.data import STYLES, Palette
-from rewrite.testing.harness import Harness, harness_for
+from rewrite.testing.harness import Harness, harness_for, harness_of
 from rewrite.testing.neighbours import Neighbours
-from rewrite.testing.rule_under_test import Brief
+from rewrite.testing.rule_under_test import RuleUnderTest
 
 
 @define
@@ -125,18 +124,18 @@ def _side(values: list[Value | None], ports: Ports | None, copy: Callable[[Value
 
 
 class Examples:
-    def __init__(self, brief: Brief, harness: Harness) -> None:
-        self._palette, self._harness = brief.palette, harness
+    def __init__(self, tested: RuleUnderTest, harness: Harness) -> None:
+        self._palette, self._harness = tested.palette, harness
         self._graphs: list[Graph] = []
-        self.cases: dict[s.Example, Case] = {}
-        for example in brief.rule.find(s.Example):
-            path = brief.module.folders.get(example.span.source, Path()) / example.path
+        self.cases: dict[r.Example, Case] = {}
+        for example in tested.rule.find(r.Example):
+            path = example.path
             if not path.exists():
                 hint = "the path starts at this file's folder"
-                raise RewriteError(f"there is no example {example.path}", example.span, hint)
-            graph = read_unit(path, None, brief.dialect, {}).graph
+                raise RewriteError(f"there is no example {example.written}", example.span, hint)
+            graph = read_unit(path, None, tested.dialect, {}).graph
             self._graphs.append(graph)
-            self.cases[example] = case_of(graph, Variation(brief.palette))
+            self.cases[example] = case_of(graph, Variation(tested.palette))
 
     def mutated(self, dice: Dice) -> Case:
         graph, harness = dice.pick(self._graphs), self._harness
@@ -149,7 +148,7 @@ class Examples:
         change = partial(_changed, dice.about("change"), dice.pick((0, 0, 0.15, 0.3)))
         variation = Variation(self._palette, dice.byte(), dims, dtypes, change)
         case = case_of(graph, variation)
-        neighbours = Neighbours(case.harness, case.nodes, case.outputs)
+        neighbours = Neighbours(harness_of(case), case.nodes, case.outputs)
         return evolve(neighbours.around(dice.about("around"), (), 0), idle=case.idle)
 
 

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from attrs import Factory, define
 
 from rewrite.ir.op_spec import OpSpec, Port
-from rewrite.ir.types import DTYPES
-from rewrite.sema.terms import Side, Term, alternatives, term_of
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 from rewrite.testing.choices import Dice
 from rewrite.testing.harness import Harness, Invalid
-from rewrite.testing.trees import names_in, remembered, substituted
+from rewrite.testing.substitution import names_in, remembered, substituted
 
-_alternatives, _term_of = remembered(alternatives), remembered(term_of)
 _LONGEST_RUN = 3
 
 
@@ -25,7 +22,7 @@ class Slot:
 
     name: str
     #: The contents that the pattern asks for.
-    literal: s.Expr | None = None
+    literal: r.Pattern | None = None
     #: The pattern does not say that it must be there.
     spare: bool = False
 
@@ -34,21 +31,21 @@ Slots: TypeAlias = list[tuple[Port, Slot | None]]
 
 
 @define(eq=False)
-class PlannedOp:
+class ExpandedOp:
     type: str
     signature: OpSpec
-    term: Term | None
+    pattern: r.OpPattern | None
     dice: Dice
     operands: Slots = Factory(list)
     results: Slots = Factory(list)
 
 
 @define(eq=False)
-class Plan:
+class Expansion:
     #: Each after those whose results it reads.
-    ops: list[PlannedOp] = Factory(list)
+    ops: list[ExpandedOp] = Factory(list)
     #: The `where` and `let` clauses, with the conditions of the branches that were taken.
-    conditions: list[s.Expr | s.Let] = Factory(list)
+    conditions: list[r.Expr | r.Let] = Factory(list)
     #: Under a `*`, `xs` is the list of the names `xs#0`, `xs#1` and so on.
     lists: dict[str, list[str]] = Factory(dict)
     #: The names of options that were not taken.
@@ -57,14 +54,12 @@ class Plan:
     keys: tuple[str, ...] | None = None
 
 
-class Planner:
-    def __init__(
-        self, harness: Harness, params: Collection[str], any_op: Callable[[Dice], str], dice: Dice
-    ) -> None:
-        self._harness, self._params, self._any_op, self._dice = harness, params, any_op, dice
-        self._plan, self._bound, self._unnamed = Plan(), set[str](), 0
+class Expander:
+    def __init__(self, harness: Harness, any_op: Callable[[Dice], str], dice: Dice) -> None:
+        self._harness, self._any_op, self._dice = harness, any_op, dice
+        self._plan, self._bound, self._unnamed = Expansion(), set[str](), 0
 
-    def plan(self, rule: s.Rule) -> Plan:
+    def plan(self, rule: r.Rule) -> Expansion:
         plan = self._plan
         self._clauses(rule.clauses, self._dice)
         if not plan.ops:  # The rule looks at the program as a whole.
@@ -75,53 +70,53 @@ class Planner:
         plan.ops = _in_order(plan.ops)
         return plan
 
-    def _clauses(self, clauses: Sequence[s.Clause], outer: Dice) -> None:
+    def _clauses(self, clauses: Sequence[r.Clause], outer: Dice) -> None:
         plan = self._plan
         for index, clause in enumerate(clauses):
             dice = outer.about(index)
             match clause:
-                case s.Match(pattern=pattern) | s.Keep(pattern=pattern):
-                    term = _term_of(self._option(pattern, dice))
-                    assert term is not None
-                    self._op(term, dice)
-                case s.Where(condition=condition) | s.Require(condition=condition):
+                case r.Match(pattern=pattern) | r.Keep(pattern=pattern):
+                    option = self._option(pattern, dice)
+                    assert isinstance(option, r.OpPattern)
+                    self._op(option, dice)
+                case r.Where(condition=condition) | r.Require(condition=condition):
                     plan.conditions.append(condition)
-                case s.Let(targets=targets):
+                case r.Let(targets=targets):
                     plan.conditions.append(clause)
-                    self._bound.update(target.text for target in targets)
-                case s.If(condition=condition):
+                    self._bound.update(target.key for target in targets)
+                case r.If(condition=condition):
                     other = dice.chance(0.5)
                     plan.conditions.append(_negated(condition) if other else condition)
                     self._clauses(clause.otherwise if other else clause.then, dice)
-                case s.For(targets=[target], source=s.Name(text=source)) if source in plan.lists:
-                    own = sorted(self._holes(clause) - {target.text})
+                case r.For(targets=[target], source=r.Ref(key=source)) if source in plan.lists:
+                    own = sorted(self._holes(clause) - {target.key})
                     for turn, item in enumerate(plan.lists[source]):
-                        pairs = [(target.text, item), *((n, f"{n}#{turn}") for n in own)]
+                        pairs = [(target.key, item), *((n, f"{n}#{turn}") for n in own)]
                         turn_dice = dice.about(turn).echoing(dice.about(0), 0.1 * bool(turn))
                         self._clauses(substituted(clause.body, *pairs), turn_dice)
                     turns = range(len(plan.lists[source]))
                     plan.lists.update((n, [f"{n}#{turn}" for turn in turns]) for n in own)
-                case s.Group(keys=keys):
-                    plan.keys = tuple(key.text for key in keys)
+                case r.Group(keys=keys):
+                    plan.keys = tuple(name.key for name in keys)
                     return  # From here on, names are lists.
 
-    def _option(self, pattern: s.Expr, dice: Dice) -> s.Expr:
-        options = _alternatives(pattern)
+    def _option(self, pattern: r.Pattern, dice: Dice) -> r.Pattern:
+        options = pattern.options
         if len(options) == 1:
             return options[0]
         self._plan.absent |= self._holes(pattern)
         return dice.pick(options)
 
-    def _holes(self, pattern: s.Node) -> set[str]:
-        return {n for n in names_in(pattern) - self._bound if n not in self._params} - DTYPES.keys()
+    def _holes(self, pattern: r.Node) -> set[str]:
+        return set(names_in(pattern) - self._bound)
 
-    def _slot(self, literal: s.Expr | None = None, spare: bool = False) -> Slot:
+    def _slot(self, literal: r.Pattern | None = None, spare: bool = False) -> Slot:
         self._unnamed += 1
         return Slot(f"%{self._unnamed}", literal, spare)
 
     def _any(self, dice: Dice, operand: Slot | None) -> Slot | None:
         op_type = self._any_op(dice)
-        op = PlannedOp(op_type, self._harness.signature(op_type), None, dice.about("op"))
+        op = ExpandedOp(op_type, self._harness.signature(op_type), None, dice.about("op"))
         op.operands = self._unseen(op.signature.operands, dice.about("in"))
         op.results = self._unseen(op.signature.results, dice.about("out"))
         if operand and op.operands:
@@ -129,17 +124,17 @@ class Planner:
         self._plan.ops.append(op)
         return op.results[0][1] if op.results else None
 
-    def _op(self, term: Term, dice: Dice) -> PlannedOp:
-        types = term.types
+    def _op(self, pattern: r.OpPattern, dice: Dice) -> ExpandedOp:
+        types = pattern.head.types
         op_type = dice.pick(list(types)) if types else self._any_op(dice)
-        op = PlannedOp(op_type, self._harness.signature(op_type), term, dice.about("op"))
-        op.operands = self._side(op, term.operands, op.signature.operands, dice.about("in"))
-        for attribute in (*term.attrs, *term.rest, *filter(None, [term.name])):
+        op = ExpandedOp(op_type, self._harness.signature(op_type), pattern, dice.about("op"))
+        op.operands = self._side(op, pattern.operands, op.signature.operands, dice.about("in"))
+        for attribute in (*pattern.attrs, *pattern.rest, *filter(None, [pattern.name])):
             self._bound |= names_in(attribute)
-        if term.results is None:
+        if pattern.results is None:
             op.results = self._unseen(op.signature.results, dice.about("out"))
         else:
-            op.results = self._side(op, term.results, op.signature.results, dice.about("out"))
+            op.results = self._side(op, pattern.results, op.signature.results, dice.about("out"))
         self._plan.ops.append(op)
         return op
 
@@ -155,9 +150,10 @@ class Planner:
                 slots += [(port, self._slot(spare=port.optional)) for _ in range(count)]
         return slots
 
-    def _side(self, op: PlannedOp, side: Side, ports: Sequence[Port], dice: Dice) -> Slots:
-        by_port = side.ports or (self._harness.dialect.has_ports and not side.positional)
-        if not by_port:
+    def _side(
+        self, op: ExpandedOp, side: r.Side[r.Pattern], ports: Sequence[Port], dice: Dice
+    ) -> Slots:
+        if not side.by_port and not side.ports:
             return self._positional(op, side.positional, ports, dice)
         named, slots = {port.label: port.value for port in side.ports}, Slots()
         if strange := named.keys() - {port.name for port in ports}:
@@ -167,14 +163,14 @@ class Planner:
             if pattern is None:
                 slots += self._unseen([Port(), port], own)[1:]
                 continue
-            if port.many and isinstance(pattern, s.Name) and pattern.text not in self._bound:
+            if port.many and isinstance(pattern, r.Bind | r.Wildcard):
                 pattern = _starred(pattern)
-            items = pattern.items if isinstance(pattern, s.ListOf) else (pattern,)
+            items = pattern.items if isinstance(pattern, r.ListPattern) else (pattern,)
             slots += self._positional(op, items, [port], own)
         return slots
 
     def _positional(
-        self, op: PlannedOp, items: Sequence[s.Expr], ports: Sequence[Port], dice: Dice
+        self, op: ExpandedOp, items: Sequence[r.Pattern], ports: Sequence[Port], dice: Dice
     ) -> Slots:
         if self._harness.dialect.has_ports and len(ports) > 1:
             ports = [port for port in ports if not port.optional]
@@ -182,10 +178,10 @@ class Planner:
         lengths = self._lengths(items, ports, dice)
         for index, (item, length) in enumerate(zip(items, lengths, strict=True)):
             own = dice.about(index)
-            if isinstance(item, s.Dots):
+            if isinstance(item, r.Run) and item.pattern is not None:
+                slots += self._run(item.pattern, length, own)
+            elif isinstance(item, r.Run):
                 slots += [self._slot(spare=True) for _ in range(length)]
-            elif isinstance(item, s.Star):
-                slots += self._run(item.operand, length, own)
             else:
                 slots.append(self._value(item, own))
         while slots and slots[-1] is None:
@@ -194,11 +190,11 @@ class Planner:
             raise Invalid(f"the pattern gives {op.type} more operands or results than it takes")
         return [(ports[min(index, len(ports) - 1)], slot) for index, slot in enumerate(slots)]
 
-    def _lengths(self, items: Sequence[s.Expr], ports: Sequence[Port], dice: Dice) -> list[int]:
+    def _lengths(self, items: Sequence[r.Pattern], ports: Sequence[Port], dice: Dice) -> list[int]:
         lengths, runs = [], []
         for index, item in enumerate(items):
-            again = names_in(item) & self._plan.lists.keys() if isinstance(item, s.Star) else ()
-            if isinstance(item, s.Star | s.Dots) and not again:
+            again = names_in(item) & self._plan.lists.keys() if isinstance(item, r.Run) else ()
+            if isinstance(item, r.Run) and not again:
                 runs.append(index)
             lengths.append(len(self._plan.lists[min(again)]) if again else int(index not in runs))
         if runs:
@@ -209,7 +205,7 @@ class Planner:
                 lengths[dice.pick(runs)] += 1
         return lengths
 
-    def _run(self, pattern: s.Expr, length: int, dice: Dice) -> list[Slot | None]:
+    def _run(self, pattern: r.Pattern, length: int, dice: Dice) -> list[Slot | None]:
         lists = self._plan.lists
         names = sorted(self._holes(pattern) | (names_in(pattern) & lists.keys()))
         first, slots = dice.about(0), []
@@ -223,47 +219,47 @@ class Planner:
         self._bound.update(names)
         return slots
 
-    def _value(self, pattern: s.Expr, dice: Dice) -> Slot | None:
+    def _value(self, pattern: r.Pattern, dice: Dice) -> Slot | None:
         pattern = self._option(pattern, dice)
-        if (term := _term_of(pattern)) is not None:
-            op = self._op(term, dice)
-            if term.results is None:  # Nested, an op stands for its only result.
+        if isinstance(pattern, r.OpPattern):
+            op = self._op(pattern, dice)
+            if pattern.results is None:  # Nested, an op stands for its only result.
                 needed = [pair for pair in op.results[1:] if not (pair[0].optional or pair[0].many)]
                 op.results = op.results[:1] + needed
             results = [slot for _, slot in op.results if slot]
             if not results:
                 raise Invalid(f"{op.type} has no result")
-            return results[0] if term.results is None else dice.pick(results)
+            return results[0] if pattern.results is None else dice.pick(results)
         match pattern:
-            case s.Maybe(operand=inner):
+            case r.Optional(pattern=inner):
                 self._plan.absent |= self._holes(inner)
                 return self._value(inner, dice) if dice.chance(0.55) else None
-            case s.Literal(value=None):
+            case r.Constant(value=r.Literal(value=None)):
                 return None
-            case s.Name(text="_"):
+            case r.Wildcard():
                 return self._slot()
-            case s.Name(text=name) if name not in self._params:
-                self._bound.add(name)
-                return Slot(name)
+            case r.Bind(symbol=symbol) | r.Same(value=r.Ref(symbol=symbol)) if symbol.is_local:
+                self._bound.add(symbol.key)
+                return Slot(symbol.key)
         self._bound |= names_in(pattern)
         return self._slot(pattern)
 
 
 @remembered
-def _negated(condition: s.Expr) -> s.Expr:
-    return s.Not(condition.span, condition)
+def _negated(condition: r.Expr) -> r.Expr:
+    return r.Not(condition.span, condition)
 
 
 @remembered
-def _starred(name: s.Name) -> s.Expr:
-    return s.Star(name.span, name)
+def _starred(name: r.Pattern) -> r.Pattern:
+    return r.Run(name.span, name)
 
 
 def _names(slots: Slots) -> Iterator[str]:
     return (slot.name for _, slot in slots if slot)
 
 
-def _in_order(ops: list[PlannedOp]) -> list[PlannedOp]:
+def _in_order(ops: list[ExpandedOp]) -> list[ExpandedOp]:
     """Where ops overwrite each other's operands, the rule's own order decides."""
     ordered, left = [], list(ops)
     while left:

@@ -1,8 +1,8 @@
 """Turns random bytes into a case for a rule.
 
-The bytes make a first draft. If that meets a dead end, the choices that led there are drawn again,
-and kept when the draft then gets further. So a condition that one draft in a million would meet by
-luck is met a piece at a time.
+The bytes make a first instance of the rule's pattern. If that meets a dead end, the choices that
+led there are drawn again, and kept when it then gets further. So a condition that holds for one
+instance in a million is met a piece at a time.
 """
 
 from __future__ import annotations
@@ -18,10 +18,10 @@ from rewrite.errors import Span
 from rewrite.testing.case import Case
 from rewrite.testing.choices import Choices, Dice, Recorder
 from rewrite.testing.examples import Examples
-from rewrite.testing.graph_builder import Draft, Unmet
 from rewrite.testing.harness import Harness, Invalid
+from rewrite.testing.instantiation import Instance, Unmet
 from rewrite.testing.neighbours import Neighbours
-from rewrite.testing.rule_under_test import Brief
+from rewrite.testing.rule_under_test import RuleUnderTest
 
 _TAPE_BYTES = 256
 #: The choices that rule out a near miss and an example.
@@ -43,18 +43,18 @@ class Attempt:
 
 
 class Generator:
-    def __init__(self, brief: Brief, harness: Harness, seed: int | None = None) -> None:
+    def __init__(self, tested: RuleUnderTest, harness: Harness, seed: int | None = None) -> None:
         """With a seed, it learns from case to case. Without, the bytes alone decide the case."""
-        self._brief, self._harness, self._seed = brief, harness, seed or 0
+        self._tested, self._harness, self._seed = tested, harness, seed or 0
         self._learns, self._failures = seed is not None, 0
-        #: Drafts that met all the conditions, and variations on them that still do.
+        #: Instances that met all the conditions, and variations on them that still do.
         self._solved: list[Attempt] = []
         self._walked: list[Attempt] = []
-        self.examples = Examples(brief, harness)
+        self.examples = Examples(tested, harness)
         #: How often each op could not be built, by its type and the reason.
         self.obstacles: Counter[tuple[str, str]] = Counter()
         self._built: set[str] = set()
-        #: Whether any draft met all the conditions.
+        #: Whether any instance met all the conditions.
         self.ever_succeeded = False
         self._unmet: dict[Span, int] = {}
 
@@ -62,12 +62,12 @@ class Generator:
         return st.binary(min_size=_TAPE_BYTES, max_size=_TAPE_BYTES)
 
     def hardest(self, clause: Span) -> Span:
-        """The part of the clause at which the drafts that got furthest failed."""
+        """The part of the clause at which the instances that got furthest failed."""
         inside = [span for span in self._unmet if clause.start <= span.start < clause.end]
         return max(inside, key=self._unmet.__getitem__, default=clause)
 
     def never_built(self) -> dict[str, str]:
-        """The ops at which drafts failed and never succeeded, each with the commonest reason."""
+        """The ops at which instances failed and never succeeded, each with the commonest reason."""
         found: dict[str, str] = {}
         for (op_type, reason), _ in self.obstacles.most_common():
             if op_type not in self._built:
@@ -143,23 +143,23 @@ class Generator:
         near, from_example = kind.chance(0.08), kind.chance(0.25)
         if from_example and self.examples.cases:
             return Attempt(recorder.used, self.examples.mutated(dice.about("example")))
-        draft = Draft(self._brief, self._harness, dice, near, checked)
+        instance = Instance(self._tested, self._harness, dice, near, checked)
         try:
-            draft.build()
+            instance.build()
         except (Invalid, Unmet) as error:
             if isinstance(error, Invalid):
-                self.obstacles[draft.op_type, str(error)] += 1
+                self.obstacles[instance.op_type, str(error)] += 1
             elif error.span is not None:
-                self._unmet[error.span] = max(draft.progress, self._unmet.get(error.span, 0))
-            return Attempt(recorder.used, None, draft.progress, draft.topic)
+                self._unmet[error.span] = max(instance.progress, self._unmet.get(error.span, 0))
+            return Attempt(recorder.used, None, instance.progress, instance.topic)
         finally:
-            self._built.update(node.type for node in draft.nodes)
+            self._built.update(node.type for node in instance.nodes)
         self.ever_succeeded |= checked and not near
-        dialect = draft.assembly.graph.dialect
-        commutative = [node for node, op in draft.ops.items() if dialect.is_commutative(op)]
-        outputs = self._harness.outputs(draft.nodes)
-        outputs = [tensor for tensor in outputs if tensor not in draft.unwanted] or outputs
-        neighbours = Neighbours(self._harness, draft.nodes, outputs)
-        idle = 0.04 if self._brief.replaces else 0.4
+        dialect = instance.assembly.graph.dialect
+        commutative = [node for node, op in instance.ops.items() if dialect.is_commutative(op)]
+        outputs = self._harness.outputs(instance.nodes)
+        outputs = [tensor for tensor in outputs if tensor not in instance.unwanted] or outputs
+        neighbours = Neighbours(self._harness, instance.nodes, outputs)
+        idle = 0.04 if self._tested.replaces else 0.4
         case = neighbours.around(dice.about("around"), commutative, idle)
         return Attempt(recorder.used, case, exact=checked and not near)

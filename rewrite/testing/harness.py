@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -13,40 +13,30 @@ from rewrite.ir.graph import Graph
 from rewrite.ir.op_spec import OpSpec
 from rewrite.runtime.arrays import dtype_of
 from rewrite.runtime.base import Arrays, Failure
-from rewrite.testing.case import Body, Case, Node, Shape, Tensor, unread
+from rewrite.testing.case import Body, Case, Node, Shape, Target, Tensor, unread
+from rewrite.testing.choices import Dice
 
-if TYPE_CHECKING:
-    from rewrite.testing.choices import Dice
-    from rewrite.testing.site import Site
-
-#: Suggests operands and attributes that suit each other.
-Recipe: TypeAlias = Callable[["Site"], object]
+#: Gets a `Site`, and suggests operands and attributes that suit each other.
+Recipe: TypeAlias = Callable[[Any], object]
 
 
 class Invalid(Exception):
     """The op, as it was drawn, makes no valid program. The message says why."""
 
 
-class Harness:
+class Harness(Target):
     """Subclass it, and name the subclass in your dialect's `harness` attribute."""
 
-    #: The first is the simplest. One that stands twice is twice as likely.
-    dtypes: Sequence[str] = ("f32", "f32", "f32", "i64", "f64")
     #: By op type. An op with no recipe gets operands that broadcast against each other.
     recipes: Mapping[str, Recipe] = {}
     #: The ops that `_(...)` is tried with.
     any_ops: Sequence[str] = ()
     #: The ops that change a dtype. Rules about them get data that narrow dtypes cannot hold.
     converting: Sequence[str] = ()
-    #: Whether programs state the type of each result, or the dialect infers them.
-    states_types: ClassVar[bool] = True
     #: Whether optional operands are given though neither the pattern nor a recipe asks for them.
     fills_optional: ClassVar[bool] = True
     #: Whether programs have persistable variables.
     has_state: ClassVar[bool] = False
-
-    def __init__(self, dialect: type[Dialect], settings: Mapping[str, Any]) -> None:
-        self.dialect, self.settings = dialect, settings
 
     @classmethod
     def variants(cls, asked: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
@@ -98,10 +88,6 @@ class Harness:
         """An op that runs the body as a sub-block, and its results in the place of the body's."""
         return None
 
-    def held(self, array: Any) -> Any:
-        """The contents of a constant, as the dialect holds them."""
-        return array
-
     def constant_node(self, tensor: Tensor, contents: Any) -> Node | None:
         """An op that makes the constant, where the dialect has that as a second form."""
         return None
@@ -113,9 +99,6 @@ class Harness:
     def outputs(self, nodes: Sequence[Node]) -> list[Tensor]:
         """The results that a program of these ops is there for."""
         return unread(nodes)
-
-    def case(self, nodes: Sequence[Node], outputs: Sequence[Tensor]) -> Case:
-        return Case(self, tuple(nodes), tuple(outputs))
 
     def types_of(self, nodes: Sequence[Node], of: Sequence[Tensor]) -> list[tuple[str, Shape]]:
         return [(dtype_of(array), array.shape) for array in self.contents(nodes, of)]
@@ -138,6 +121,11 @@ def recipe_in(table: dict[str, Recipe], op_types: str) -> Callable[[Recipe], Rec
         return recipe
 
     return enter
+
+
+def harness_of(case: Case) -> Harness:
+    assert isinstance(case.harness, Harness)
+    return case.harness
 
 
 def harness_for(dialect: type[Dialect]) -> type[Harness]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -17,11 +17,9 @@ from rewrite.testing.case import Shape, Tensor
 from rewrite.testing.choices import Dice
 from rewrite.testing.data import STYLES, Domain
 from rewrite.testing.expansion import Slot
+from rewrite.testing.graph_builder import GraphBuilder
 from rewrite.testing.harness import Invalid
 from rewrite.testing.steering import plain
-
-if TYPE_CHECKING:
-    from rewrite.testing.graph_builder import Draft
 
 MOST_ELEMENTS = 1 << 20
 _DIMS = (1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6)
@@ -40,49 +38,49 @@ class Request:
 
 
 class Leaves:
-    def __init__(self, draft: Draft, dice: Dice) -> None:
-        self._draft, self._brief = draft, draft.brief
-        self.numbers = self._brief.palette.numbers
+    def __init__(self, builder: GraphBuilder, dice: Dice) -> None:
+        self._builder, self._tested = builder, builder.tested
+        self.numbers = self._tested.palette.numbers
         # What one case has throughout, so that its parts tend to fit together.
-        self._dtype = dice.pick(draft.harness.dtypes)
+        self._dtype = dice.pick(builder.harness.dtypes)
         self._rank = dice.pick(_RANKS)
         self._one_dim = dice.pick((0,) * 10 + (2, 2, 3))
         self._constants = dice.pick((0, 0.15, 0.15, 0.15, 0.5, 1))
         self._dynamic = dice.pick((0,) * 7 + (0.5, 1))
-        self._scalars = draft.harness.scalars_only(self._brief.conditions.fields, dice)
+        self._scalars = builder.harness.scalars_only(self._tested.conditions.fields, dice)
 
     def dtype(self, allowed: Sequence[str], dice: Dice) -> str:
-        allowed = allowed or self._draft.harness.dtypes
+        allowed = allowed or self._builder.harness.dtypes
         other = dice.chance(0.1) or self._dtype not in allowed
         return dice.pick(allowed) if other else self._dtype
 
     def dim(self, dice: Dice) -> int:
-        dim = dice.pick((*_DIMS, *self._brief.dims))
+        dim = dice.pick((*_DIMS, *self._tested.dims))
         return self._one_dim or dim
 
     def shape(self, least: int, most: int, dice: Dice) -> Shape:
         if self._scalars and not least:
             return ()
-        earlier = [t.shape for t in self._draft.tensors.values() if least <= len(t.shape) <= most]
+        earlier = [t.shape for t in self._builder.tensors.values() if least <= len(t.shape) <= most]
         if earlier and dice.chance(0.4):
             return dice.pick(earlier)
         rank = dice.pick(_RANKS) if dice.chance(0.25) else self._rank
         rank = rank if least <= rank <= most else dice.integer(least, min(most, least + 2))
         shape = [self.dim(dice) for _ in range(rank)]
-        if shape and self._brief.palette.special and dice.chance(0.06):
+        if shape and self._tested.palette.special and dice.chance(0.06):
             shape[dice.integer(0, rank - 1)] = 0
         return tuple(shape)
 
     def draw(self, request: Request, dice: Dice) -> Tensor:
-        steering, slot = self._draft.steering, request.slot or Slot("")
+        steering, slot = self._builder.steering, request.slot or Slot("")
         name, dtype, contents = slot.name, request.dtype, request.contents
         if not isinstance(dtype, str) or dtype not in DTYPES or dtype == "token":
             raise Invalid(f"the tester makes no values of {dtype}")
         if (twin := self._twin(request, dice.about("twin"))) is not None:
             return twin
         shape = self._shape(name, () if self._scalars else request.shape, dice.about("shape"))
-        style, seed = dice.pick(STYLES), dice.byte() + 256 * len(self._draft.tensors)
-        sample = partial(self._brief.palette.sample, dtype, shape, request.domain, style, seed)
+        style, seed = dice.pick(STYLES), dice.byte() + 256 * len(self._builder.tensors)
+        sample = partial(self._tested.palette.sample, dtype, shape, request.domain, style, seed)
         if contents is not None and np.shape(contents) != shape:
             contents = plain(np.resize(contents, shape))
         asked = slot.literal is not None or name in steering.env or steering.wanted(name, "const")
@@ -92,17 +90,17 @@ class Leaves:
                 contents = steering.fit(slot.literal, contents, dice)
             contents = steering.steer(name, "const", steering.env.get(name, contents), dice)
         if isinstance(contents, Value):
-            return self._draft.tensor_of(contents)
-        wanted = asked or self._brief.conditions.is_read_as_constant(name)
+            return self._builder.tensor_of(contents)
+        wanted = asked or self._tested.conditions.is_read_as_constant(name)
         share = 1 if asked else 0.9 if wanted or contents is not None else self._constants
         is_constant = not dice.chance(1 - share) if share > 0.5 else dice.chance(share)
         fixed = None if contents is None else _array(contents, dtype)
         shape = shape if fixed is None else fixed.shape
-        own = self._draft.new_name(name or "%", "c" if is_constant else "v")
+        own = self._builder.new_name(name or "%", "c" if is_constant else "v")
         sampler = sample if fixed is None else lambda run: fixed
         if is_constant:
             return Tensor(own, dtype, shape, "const", sampler)
-        stays = self._draft.harness.has_state and dice.chance(self._brief.state_share)
+        stays = self._builder.harness.has_state and dice.chance(self._tested.state_share)
         stated = None if fixed is not None else self._stated(dtype, shape, own, dice.about("dims"))
         return Tensor(own, dtype, shape, "state" if stays else "input", sampler, stated)
 
@@ -112,13 +110,13 @@ class Leaves:
             return None
         alike = [
             tensor
-            for tensor in self._draft.tensors.values()
+            for tensor in self._builder.tensors.values()
             if (tensor.dtype, tensor.shape) == (request.dtype, request.shape)
         ]
         return dice.pick(alike) if alike else None
 
     def _shape(self, name: str, shape: Any, dice: Dice) -> Shape:
-        steer = self._draft.steering.steer
+        steer = self._builder.steering.steer
         rank = steer(name, "rank", len(shape), dice)
         if type(rank) is int and 0 <= rank <= 8:
             shape = (*(self.dim(dice) for _ in range(rank - len(shape))), *shape)

@@ -1,6 +1,6 @@
 """Makes a case that shows a fault as small as it can.
 
-Hypothesis could only shrink the bytes of the first draft, which repairs have long overruled. So
+Hypothesis could only shrink the bytes of the first instance, which repairs have long overruled. So
 this lowers the choices that the case was in fact made of, and then simplifies its data.
 """
 

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rewrite.ir.equality import same
 from rewrite.ir.op_spec import Attr, Port
-from rewrite.syntax import tree as s
+from rewrite.sema import rule_ir as r
 from rewrite.testing.case import Body, Node, Shape, Side, Tensor
 from rewrite.testing.choices import Dice
 from rewrite.testing.data import Domain
-from rewrite.testing.expansion import PlannedOp
+from rewrite.testing.expansion import ExpandedOp
+from rewrite.testing.graph_builder import GraphBuilder
 from rewrite.testing.harness import Invalid
-from rewrite.testing.leaves import Request
+from rewrite.testing.leaves import Leaves, Request
 from rewrite.testing.steering import plain
-
-if TYPE_CHECKING:
-    from rewrite.testing.graph_builder import Draft
+from rewrite.testing.substitution import keys_of
 
 _FLOATS = (1.0, 0.5, 2.0, 0.25, -1.0, 0.0, 1.5, 3.0)
 _HIGHEST_RANK = 5
@@ -31,18 +30,18 @@ class Site:
     What the rule or an earlier op has settled stays as it is, so each call returns what it came to.
     """
 
-    def __init__(self, planned: PlannedOp, draft: Draft) -> None:
-        self.type, self.settings = planned.type, draft.harness.settings
+    def __init__(self, planned: ExpandedOp, builder: GraphBuilder, leaves: Leaves) -> None:
+        self.type, self.settings = planned.type, builder.harness.settings
         #: All randomness must come from here, so that cases repeat and shrink.
         self.dice = planned.dice
         self.result_count = sum(slot is not None for _, slot in planned.results)
-        self._planned, self._draft, self._steering = planned, draft, draft.steering
+        self._planned, self._builder, self._steering = planned, builder, builder.steering
         self._slots = [slot for _, slot in planned.operands]
         self._attrs: dict[str, Any] = {}
         self._dtypes: dict[str, str] = {}
-        term = planned.term
-        self._patterns = {each.label: each.value for each in term.attrs} if term else {}
-        self._name = term.name.text if term and term.name else ""
+        self._leaves, pattern = leaves, planned.pattern
+        self._patterns = {each.label: each.value for each in pattern.attrs} if pattern else {}
+        self._name = min(keys_of(pattern and pattern.name), default="")
 
     @property
     def operand_count(self) -> int:
@@ -52,10 +51,10 @@ class Site:
 
     def shape(self, least: int = 0, most: int = _HIGHEST_RANK) -> Shape:
         """Any shape of such a rank."""
-        return self._draft.leaves.shape(least, most, self.dice)
+        return self._leaves.shape(least, most, self.dice)
 
     def dim(self) -> int:
-        return self._draft.leaves.dim(self.dice)
+        return self._leaves.dim(self.dice)
 
     def axis(self, rank: int) -> int:
         """Counted from either end."""
@@ -91,7 +90,7 @@ class Site:
         return tuple(1 if self.dice.chance(0.3) else dim for dim in shape)
 
     def number(self) -> float:
-        return float(self.dice.pick((*_FLOATS, *self._draft.leaves.numbers)))
+        return float(self.dice.pick((*_FLOATS, *self._leaves.numbers)))
 
     # Operands
 
@@ -103,7 +102,7 @@ class Site:
         """The operand, if it is settled already."""
         index = self._index(at)
         slot = None if index is None else self._slots[index]
-        return self._draft.tensors.get(slot.name) if slot else None
+        return self._builder.tensors.get(slot.name) if slot else None
 
     def drop(self, at: int | str) -> None:
         """Leave an optional operand out, unless the pattern asks for it."""
@@ -117,7 +116,7 @@ class Site:
 
     def any_dtype(self) -> str:
         """Mostly the one that the rest of the case has."""
-        return self._draft.leaves.dtype((), self.dice)
+        return self._leaves.dtype((), self.dice)
 
     def operand(self, at: int | str, shape: Shape | None = None, domain: Domain = None) -> Shape:
         """An operand that holds data. For one that is left out, the suggestion comes back."""
@@ -128,12 +127,12 @@ class Site:
     def constant(self, at: int | str, contents: Any) -> Any:
         """An operand whose very contents must suit the op, as a list of axes must."""
         tensor = self._tensor(at, np.shape(contents), None, contents)
-        return tensor and plain(self._draft.contents(tensor))
+        return tensor and plain(self._builder.contents(tensor))
 
     def contents(self, at: int | str) -> Any:
         """Those of an operand that is settled already, else None."""
         tensor = self.known(at)
-        return tensor and plain(self._draft.contents(tensor))
+        return tensor and plain(self._builder.contents(tensor))
 
     def broadcast(self, *places: int | str) -> Shape:
         """Operands, by default all, that broadcast against each other. Returns the whole shape."""
@@ -159,21 +158,21 @@ class Site:
         slot = None if index is None else self._slots[index]
         if index is None or slot is None:
             return None
-        if slot.name not in self._draft.tensors:
+        if slot.name not in self._builder.tensors:
             request = Request(slot, self.dtype(index), shape, domain, contents)
-            self._draft.bind(slot.name, self._draft.leaves.draw(request, self.dice.about(index)))
-        return self._draft.tensors[slot.name]
+            self._builder.bind(slot.name, self._leaves.draw(request, self.dice.about(index)))
+        return self._builder.tensors[slot.name]
 
     def _dtype(self, port: Port) -> str:
         tied = [
             slot for other, slot in self._planned.operands if slot and _share_dtype(other, port)
         ]
         for slot in tied:
-            if slot.name in self._draft.tensors:
-                return self._draft.tensors[slot.name].dtype
+            if slot.name in self._builder.tensors:
+                return self._builder.tensors[slot.name].dtype
         if not port.type_var or port.type_var not in self._dtypes:
             dice = self.dice.about(f"dtype {port.type_var}")
-            dtype = self._draft.leaves.dtype(list(port.dtypes), dice)
+            dtype = self._leaves.dtype(list(port.dtypes), dice)
             for slot in tied:
                 dtype = self._steering.steer(slot.name, "dtype", dtype, dice)
             self._dtypes[port.type_var] = dtype
@@ -190,7 +189,7 @@ class Site:
     def asked(self, name: str) -> Any:
         """The attribute's value, if the pattern settles it."""
         pattern = self._patterns.get(name)
-        pattern = pattern.operand if isinstance(pattern, s.Maybe) else pattern
+        pattern = pattern.pattern if isinstance(pattern, r.Optional) else pattern
         return pattern and self._steering.known(pattern)
 
     def asks_for(self, name: str) -> bool:
@@ -221,17 +220,19 @@ class Site:
 
     def _decide(self, name: str, declared: Attr, value: Any, needed: bool, dice: Dice) -> Any:
         steering, pattern = self._steering, self._patterns.get(name)
-        if isinstance(pattern, s.Literal) and pattern.value is None:
+        if isinstance(pattern, r.Constant) and r.is_none(pattern.value):
             return None
-        optional = pattern is None or isinstance(pattern, s.Maybe) or declared.default is not None
+        optional = (
+            pattern is None or isinstance(pattern, r.Optional) or declared.default is not None
+        )
         left_out = (not dice.chance(0.55) or value is None) and optional and not needed
         if pattern is not None and not (steering.slack and dice.chance(steering.slack)):
-            inner = pattern.operand if isinstance(pattern, s.Maybe) else pattern
-            settled = isinstance(inner, s.Name) and inner.text in steering.env
-            if settled and isinstance(inner, s.Name) and steering.env[inner.text] is None:
+            inner = pattern.pattern if isinstance(pattern, r.Optional) else pattern
+            settled = keys_of(inner) & steering.env.keys()
+            if any(steering.env[key] is None for key in settled):
                 return None
             if left_out and declared.default is None and not settled:
-                self._draft.leave_out(pattern)
+                self._builder.leave_out(pattern)
                 return None
             value = steering.fit(pattern, declared.default if left_out else value, dice)
         elif steering.wanted(self._name, name):
@@ -241,7 +242,7 @@ class Site:
         if value is None:
             return None
         try:
-            value = self._draft.assembly.graph.dialect.attribute(self.type, name, value)
+            value = self._builder.assembly.graph.dialect.attribute(self.type, name, value)
         except (TypeError, ValueError) as error:
             raise Invalid(f"{self.type}: {error}") from None
         return None if left_out and same(value, declared.default) else value
@@ -252,16 +253,16 @@ class Site:
         """Have the op's result be this operand, which no input or constant could be."""
         slot = self._slots[at]
         if slot is not None and not self.known(at):
-            self._draft.append(maker)
-            self._draft.bind(slot.name, maker.writes()[0])
+            self._builder.append(maker)
+            self._builder.bind(slot.name, maker.writes()[0])
 
     def inner(self, dtype: str, shape: Shape) -> Tensor:
         """The result of a further op, or an input of a sub-block."""
-        return Tensor(self._draft.new_name("t"), dtype, shape)
+        return Tensor(self._builder.new_name("t"), dtype, shape)
 
     def outer(self, dtype: str, shape: Shape) -> Tensor:
         """An input or a constant for a further op to read."""
-        return self._draft.leaves.draw(Request(None, dtype, shape), self.dice)
+        return self._leaves.draw(Request(None, dtype, shape), self.dice)
 
     def body(self, name: str, body: Body) -> None:
         self._attrs[name] = body
@@ -270,27 +271,27 @@ class Site:
 
     def finish(self) -> tuple[Side, dict[str, Any]]:
         """Draw whatever the recipe did not."""
-        for at in range(self.operand_count * (not self._draft.harness.fills_optional)):
+        for at in range(self.operand_count * (not self._builder.harness.fills_optional)):
             if self._planned.operands[at][0].optional and not self.known(at):
                 self.drop(at)
-        if any(slot and slot.name not in self._draft.tensors for slot in self._slots):
+        if any(slot and slot.name not in self._builder.tensors for slot in self._slots):
             self.broadcast()
         first = self.known(0)
         for name, declared in self._planned.signature.attrs.items():
             if name not in self._attrs:
                 self._any_attr(name, declared, len(first.shape) if first else 1)
         for name in self._patterns.keys() - self._attrs.keys():
-            if isinstance(self._patterns[name], s.Maybe) and not self.takes(name):
-                self._draft.leave_out(self._patterns[name])
+            if isinstance(self._patterns[name], r.Optional) and not self.takes(name):
+                self._builder.leave_out(self._patterns[name])
         for name, pattern in self._patterns.items():
-            if name not in self._attrs and not isinstance(pattern, s.Maybe):
+            if name not in self._attrs and not isinstance(pattern, r.Optional):
                 self.attr(name, self.dice.integer(0, 2))
         operands = [(p.name, self.known(i)) for i, (p, _) in enumerate(self._planned.operands)]
         return self.side(operands), {n: v for n, v in self._attrs.items() if v is not None}
 
     def side(self, values: Sequence[tuple[str, Tensor | None]]) -> Side:
         """Less the gaps that keep nothing in its place."""
-        kept = [pair for pair in values if pair[1] or not self._draft.harness.dialect.has_ports]
+        kept = [pair for pair in values if pair[1] or not self._builder.harness.dialect.has_ports]
         while kept and kept[-1][1] is None:
             kept.pop()
         return tuple(kept)

@@ -11,16 +11,16 @@ from typing import Any, Literal
 import hypothesis
 from attrs import Factory, define, frozen
 
-from rewrite.api import Rules
 from rewrite.engine.log import Observer
+from rewrite.engine.program import Program
 from rewrite.errors import Diagnostic, RewriteError
 from rewrite.ir.graph import Op
 from rewrite.match.steps import Miss
 from rewrite.testing.case import Case
 from rewrite.testing.generator import Attempt, Generator
-from rewrite.testing.harness import Harness
+from rewrite.testing.harness import Harness, harness_of
 from rewrite.testing.judge import Fault, Judge, Verdict
-from rewrite.testing.rule_under_test import Brief
+from rewrite.testing.rule_under_test import RuleUnderTest
 from rewrite.testing.shrink import shrunk
 
 DEFAULT_EXAMPLES = 500
@@ -35,7 +35,7 @@ class Options:
     seed: int = 0
     examples: int | None = None
     special_values: bool = False
-    #: For the dialect, such as the opset.
+    #: For `Dialect.blank`.
     settings: Mapping[str, Any] = Factory(dict)
     params: Mapping[str, Any] = Factory(dict)
     shrink: bool = True
@@ -66,6 +66,8 @@ class _Enough(BaseException):
 class _Furthest(Observer):
     """Remembers the last part of the rule that any match got to."""
 
+    wants_misses = True
+
     def __init__(self) -> None:
         self.miss: Miss | None = None
         self.unchanged: str | None = None
@@ -81,14 +83,14 @@ class _Furthest(Observer):
 class Trial:
     """One rule, under one choice of the dialect's settings."""
 
-    def __init__(self, brief: Brief, harness: Harness) -> None:
-        self._brief, self._judge = brief, Judge(harness, brief.palette.special)
+    def __init__(self, tested: RuleUnderTest, harness: Harness) -> None:
+        self._tested, self._judge = tested, Judge(harness, tested.palette.special)
         self.furthest = _Furthest()
 
     def __call__(self, case: Case) -> Verdict:
         graph = case.graph()
         try:
-            log = self._brief.fire(graph, self.furthest)
+            log = self._tested.fire(graph, self.furthest)
         except RewriteError as error:
             first = error.diagnostics[0]
             if first.message.startswith("refused"):
@@ -101,20 +103,20 @@ class Trial:
 
 
 def try_rule(
-    rules: Rules, name: str, options: Options, tick: Callable[[], object] = lambda: None
+    rules: Program, name: str, options: Options, tick: Callable[[], object] = lambda: None
 ) -> Outcome:
-    brief = Brief(rules, name, options.params, options.special_values)
+    tested = RuleUnderTest(rules.module, name, options.params, options.special_values)
 
     def session(settings: Mapping[str, Any], share: float) -> Outcome:
-        harness = brief.harness_type(brief.dialect, settings)
-        return _Session(brief, harness, options, share, tick).run()
+        harness = tested.harness_type(tested.dialect, settings)
+        return _Session(tested, harness, options, share, tick).run()
 
-    usual, *fallbacks = brief.harness_type.variants(options.settings)
+    usual, *fallbacks = tested.harness_type.variants(options.settings)
     outcome = session(usual, 1)
-    if outcome.cause is not None and not brief.is_plain_condition(outcome.cause.span, usual):
+    if outcome.cause is not None and not tested.is_plain_condition(outcome.cause.span, usual):
         others = (session(settings, 0.5) for settings in fallbacks)
         outcome = next((o for o in others if o.status in ("passed", "failed")), outcome)
-    for settings in () if options.settings else brief.other_branches(outcome.settings):
+    for settings in () if options.settings else tested.other_branches(outcome.settings):
         if outcome.status == "passed":
             other = session(settings, 0.25)
             outcome.also += [settings] * (other.status == "passed")
@@ -122,10 +124,10 @@ def try_rule(
     return outcome
 
 
-def replay(rules: Rules, name: str, case: Case, options: Options) -> Outcome:
+def replay(rules: Program, name: str, case: Case, options: Options) -> Outcome:
     """A rule that no longer fires on its counterexample passes."""
-    brief = Brief(rules, name, options.params, options.special_values)
-    verdict = Trial(brief, case.harness)(case)
+    tested = RuleUnderTest(rules.module, name, options.params, options.special_values)
+    verdict = Trial(tested, harness_of(case))(case)
     outcome = Outcome(name, settings=case.harness.settings, counts=Counter([verdict.kind]))
     if verdict.fault is not None:
         outcome.status, outcome.fault = "failed", verdict.fault
@@ -141,7 +143,7 @@ def exempted(name: str, reason: str) -> Outcome:
 class _Session:
     def __init__(
         self,
-        brief: Brief,
+        tested: RuleUnderTest,
         harness: Harness,
         options: Options,
         share: float,
@@ -149,12 +151,12 @@ class _Session:
     ) -> None:
         """It gets a `share` of the examples and of the time."""
         self._share = share
-        self._brief, self._options, self._tick = brief, options, tick
+        self._tested, self._options, self._tick = tested, options, tick
         self._generator, self._trial = (
-            Generator(brief, harness, options.seed),
-            Trial(brief, harness),
+            Generator(tested, harness, options.seed),
+            Trial(tested, harness),
         )
-        self._outcome = Outcome(brief.rule.name.text, settings=harness.settings)
+        self._outcome = Outcome(tested.rule.name.text, settings=harness.settings)
         self._start = time.monotonic()
 
     def run(self) -> Outcome:
@@ -179,7 +181,7 @@ class _Session:
             outcome.cause = self._blocker()
         else:
             unbuilt = self._generator.never_built().items()
-            named = (each for each in unbuilt if each[0] in ("", *self._brief.words))
+            named = (each for each in unbuilt if each[0] in ("", *self._tested.words))
             outcome.gaps = [_cannot_build(*each) for each in named]
         return outcome
 
@@ -231,7 +233,7 @@ class _Session:
 
     def _blocker(self) -> Diagnostic:
         """Why no case was compared, from the cases that got furthest."""
-        reasons, furthest, at = self._outcome.reasons, self._trial.furthest, self._brief.rule.name
+        reasons, furthest, at = self._outcome.reasons, self._trial.furthest, self._tested.rule.name
         hint = 'give the rule a graph that it fires on: `example "FILE.graph"`'
         for kind, words in (
             ("skipped", "no case could be run"),

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from rewrite.api import Rules
-from rewrite.catalog import shipped_pipelines
+from rewrite.engine.program import Program
 from rewrite.errors import RewriteError, printable
 from rewrite.io.files import read_source
-from rewrite.syntax import tree as s
-from rewrite.syntax.parser import parse_file
+from rewrite.loading import shipped_pipelines
+from rewrite.sema import rule_ir as r
+from rewrite.sema.loader import pipeline_docs
+from rewrite.sema.module import fired_by
 
 _WIDEST_LABEL = 28
 
@@ -22,67 +23,49 @@ def shipped() -> list[dict[str, Any]]:
     """The files are only parsed, so this works where a dialect's library is not installed."""
     paths = shipped_pipelines()
     found = [
-        {"name": item.name.text, "dialect": path.parent.name, "purpose": item.doc}
+        {"name": name, "dialect": path.parent.name, "purpose": doc}
         for path in dict.fromkeys(paths.values())
-        for item in parse_file(read_source(path))[0]
-        if isinstance(item, s.Pipeline) and item.name.text in paths
+        for name, doc in pipeline_docs(read_source(path))
+        if name in paths
     ]
     return sorted(found, key=lambda each: (each["dialect"], each["name"]))
 
 
-def descriptions(rules: Rules) -> list[dict[str, Any]]:
+def descriptions(program: Program) -> list[dict[str, Any]]:
     """The named pipeline, or each of a file's own if it has several."""
-    module = rules._module
     try:
-        entries = [rules._program.entry(rules._entry_name)]
+        entries = [program.entry]
     except RewriteError:
-        entries = [each for each in module.pipelines.values() if each.span.source is module.source]
-    return [_description(rules, entry) for entry in entries]
+        entries = list(filter(program.module.is_own, program.module.pipelines.values()))
+    return [_description(program, entry) for entry in entries]
 
 
-def _description(rules: Rules, entry: s.Pipeline) -> dict[str, Any]:
-    program, module = rules._program, rules._module
+def _description(program: Program, entry: r.Pipeline) -> dict[str, Any]:
+    module = program.module
     params = [
         {
             "name": item.name.text,
-            "type": str(program.param_types[item.name.text]),
+            "type": str(item.type),
             "default": item.default and " ".join(item.default.span.text.split()),
             "purpose": item.doc,
         }
-        for item in sorted(program.needs(entry), key=module.items().index)
-        if isinstance(item, s.Param)
+        for item in sorted(module.needs(entry), key=module.items().index)
+        if isinstance(item, r.Param)
     ]
     params += [
         {"name": name, "type": kind, "default": "none", "purpose": "An option of the dialect."}
-        for name, kind in rules._dialect.options.items()
+        for name, kind in program.dialect.options.items()
         if name not in module.params
     ]
     written = entry.name.text in module.pipelines
     return {
-        "name": entry.name.text if written else rules._entry_name or module.source.name,
-        "dialect": rules._dialect.name,
+        "name": entry.name.text if written else program.entry_name or module.source.name,
+        "dialect": program.dialect.name,
         "purpose": entry.doc if written else "Repeats its rules until none can fire.",
         "file": (entry.span.source if written else module.source).name,
         "params": params,
-        "rules": [
-            {"name": name, "purpose": module.rules[name].doc} for name in rules_of(rules, entry)
-        ],
+        "rules": [{"name": rule.name.text, "purpose": rule.doc} for rule in fired_by(entry)],
     }
-
-
-def rules_of(rules: Rules, entry: s.Pipeline) -> list[str]:
-    """The rules that the pipeline can fire, in the order in which it comes to them."""
-    pipelines, seen = rules._module.pipelines, {entry}
-
-    def walk(pipeline: s.Pipeline) -> Iterator[str]:
-        for step in pipeline.find(s.Step):
-            if isinstance(step, s.Fire):
-                yield from (name.text for name in step.rules)
-            elif isinstance(step, s.Run) and (inner := pipelines[step.pipeline.text]) not in seen:
-                seen.add(inner)
-                yield from walk(inner)
-
-    return list(dict.fromkeys(walk(entry)))
 
 
 def overview_lines(pipelines: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -9,13 +9,13 @@ from typing import Any
 from attrs import Factory, define
 
 from rewrite.engine.log import Event, Observer
-from rewrite.engine.rule import CompiledRule
 from rewrite.errors import Span, did_you_mean
+from rewrite.eval.context import CONTEXT
 from rewrite.ir.edit import Edit
 from rewrite.ir.graph import Graph, Op
-from rewrite.match.index import root_types
-from rewrite.match.steps import Miss, Search
-from rewrite.syntax import tree as s
+from rewrite.match.index import outlines, root_types
+from rewrite.match.steps import Miss
+from rewrite.sema import rule_ir as r
 from rewrite.view.blame import Finding
 from rewrite.view.misses import finding_for
 from rewrite.view.words import listed
@@ -27,7 +27,7 @@ _SPARE_FINDINGS = 20
 
 @define(eq=False)
 class _Missed:
-    node: s.Node
+    node: r.Node
     root: Op | None
     program: str
     nearness: tuple[int, ...]
@@ -38,7 +38,7 @@ class _Missed:
 
 @define(eq=False)
 class _Account:
-    rule: CompiledRule
+    rule: r.Rule
     programs: dict[str, None] = Factory(dict)
     events: dict[str, list[dict[str, Any]]] = Factory(
         lambda: {"fired": [], "refused": [], "cut": [], "unchanged": []}
@@ -48,7 +48,7 @@ class _Account:
     missed: dict[Hashable, _Missed] = Factory(dict)
     matched: set[Hashable] = Factory(set)
     idle: set[Hashable] = Factory(set)
-    findings: Counter[s.Node] = Factory(Counter)
+    findings: Counter[r.Node] = Factory(Counter)
     #: The op types of the programs that it ran on, and the moment at which it last ran.
     types_met: set[str] = Factory(set)
     last_moment: int = 0
@@ -57,9 +57,9 @@ class _Account:
 class Explainer(Observer):
     wants_misses = True
 
-    def __init__(self, rules: Mapping[str, CompiledRule], most: int | None, alike: bool) -> None:
+    def __init__(self, rules: Sequence[r.Rule], most: int | None, alike: bool) -> None:
         """Give at most so many misses of each rule, and unless `alike`, one for each cause."""
-        self._accounts = {name: _Account(rule) for name, rule in rules.items()}
+        self._accounts = {rule.name.text: _Account(rule) for rule in rules}
         self._most, self._alike = most, alike
         self._program, self._moment = "main", 0
         self._removers: dict[Op, str] = {}
@@ -129,14 +129,13 @@ class Explainer(Observer):
         account, key = self._accounts.get(rule), miss.root or self._program
         if account is None or key in account.matched:
             return
-        nearness, known = _nearness(miss, account.rule.node), account.missed.get(key)
+        nearness, known = _nearness(miss, account.rule), account.missed.get(key)
         if known is not None and known.moment == self._moment and known.nearness >= nearness:
             return
         _forget(account, key)
-        finding, node = None, account.rule.node
+        finding = None
         if self._most is None or account.findings[miss.node] < self._most + _SPARE_FINDINGS:
-            assert isinstance(node, s.Rule)
-            finding = finding_for(miss, node)
+            finding = finding_for(miss)
             account.findings[miss.node] += 1
         op = str(miss.root) if miss.root and finding else None
         where = miss.node, miss.root, self._program
@@ -148,7 +147,7 @@ class Explainer(Observer):
         return [
             {
                 "name": name,
-                **_location(account.rule.node.name.span),
+                **_location(account.rule.name.span),
                 "programs": list(account.programs),
                 **account.events,
                 "warnings": account.warnings,
@@ -163,14 +162,14 @@ class Explainer(Observer):
     def _nearest(self, account: _Account) -> list[_Missed]:
         """One for each cause comes before a second for any."""
 
-        def culprit(missed: _Missed) -> s.Node:
+        def culprit(missed: _Missed) -> r.Node:
             return missed.finding.culprit if missed.finding else missed.node
 
         def distance(missed: _Missed) -> list[int]:
             stays = missed.root not in self._removers
             return [-each for each in (*missed.nearness, culprit(missed).span.start, stays)]
 
-        seen, turn = Counter[s.Node](), {}
+        seen, turn = Counter[r.Node](), {}
         worded = {missed.node for missed in account.missed.values() if missed.finding}
         candidates = [m for m in account.missed.values() if m.finding or m.node not in worded]
         for missed in sorted(candidates, key=distance):
@@ -211,9 +210,10 @@ class Explainer(Observer):
 
 def _absent(account: _Account) -> list[str]:
     """The op types that the rule starts from, if it met none of them."""
-    if account.missed or account.matched or not account.programs or not account.rule.outlines:
+    root = account.rule.root
+    if account.missed or account.matched or not account.programs or root is None:
         return []
-    return root_types(account.rule.outlines) or []
+    return root_types(outlines(root.pattern)) or []
 
 
 def _forget(account: _Account, key: Hashable) -> None:
@@ -222,13 +222,13 @@ def _forget(account: _Account, key: Hashable) -> None:
         account.findings[missed.node] -= 1
 
 
-def _nearness(miss: Miss, rule: s.Routine) -> tuple[int, ...]:
+def _nearness(miss: Miss, rule: r.Routine) -> tuple[int, ...]:
     """A later alternative is tried later, but has not come further for that."""
     start = miss.node.span.start
     clause = sum(clause.span.start <= start for clause in rule.clauses)
     other_alternative = miss.root is not None and miss.subject is miss.root
-    search = miss.context
-    ops = len(search.consumed) + len(search.kept) if isinstance(search, Search) else 0
+    search = miss.env[CONTEXT]
+    ops = len(search.consumed) + len(search.kept)
     return clause, not other_alternative, ops, miss.progress
 
 

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 from rewrite.engine.log import Event
+from rewrite.engine.program import Program
 from rewrite.ir.unit import Unit
+from rewrite.view.catalog import descriptions
 from rewrite.view.summary import firings, programs_of
 from rewrite.view.words import counted, listed, one_line
-
-if TYPE_CHECKING:
-    from rewrite.api import Rules
 
 #: A notebook keeps its outputs, so a larger program is only summarised.
 _MOST_DRAWN = 5000
 
 
-def rules_text(rules: Rules) -> str:
-    name = rules._entry_name or rules._module.source.name
-    count = counted(len(rules._module.rules), "rule")
-    return one_line(f"<Rules {name}: dialect {rules._dialect.name}, {count}>")
+def rules_text(program: Program) -> str:
+    name = program.entry_name or program.module.source.name
+    count = counted(len(program.module.rules), "rule")
+    return one_line(f"<Rules {name}: dialect {program.dialect.name}, {count}>")
 
 
 def result_text(unit: Unit, log: Sequence[Event]) -> str:
@@ -35,11 +33,9 @@ def _outcome(unit: Unit, log: Sequence[Event]) -> str:
     return f"{counts}; {listed(sizes)}"
 
 
-def rules_html(rules: Rules) -> str:
-    from rewrite.view.catalog import descriptions
-
+def rules_html(program: Program) -> str:
     pieces = []
-    for each in descriptions(rules):
+    for each in descriptions(program):
         params = [
             (param["name"], param["type"], param["default"] or "required", param["purpose"])
             for param in each["params"]

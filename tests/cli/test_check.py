@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from rewrite.catalog import shipped_pipelines
 from rewrite.cli import main
+from rewrite.loading import shipped_pipelines
 
 MANY_FAULTS = """dialect onnx
 def broken(x) = [x,

@@ -177,7 +177,7 @@ def test_json(explain):
 
 def test_an_unknown_rule_draws_a_suggestion(cli):
     said = cli("explain", "ps.async", EXAMPLES / "recommender", "--rule", "pull_spars", status=2)
-    assert "there is no rule `pull_spars`\n  hint: did you mean `pull_sparse`?" in said.err
+    assert "has no rule `pull_spars`\n  hint: did you mean `pull_sparse`?" in said.err
 
 
 def test_hostile_names_cannot_steer_the_terminal(explain):

@@ -3,7 +3,7 @@
 
 import json
 
-from rewrite.catalog import shipped_pipelines
+from rewrite.loading import shipped_pipelines
 from tests.support.seeing import cli  # noqa: F401
 
 RULES = """dialect plain

@@ -6,8 +6,9 @@ from functools import cache
 import pytest
 
 import rewrite
-from rewrite.catalog import shipped_pipelines
+from rewrite.api import program_of
 from rewrite.io.files import shipped
+from rewrite.loading import shipped_pipelines
 from rewrite.testing.report import outcome_text
 from rewrite.testing.selection import exemptions, rules_of
 from rewrite.testing.tester import Options, try_rule
@@ -21,7 +22,7 @@ loaded = cache(rewrite.load)
 
 
 def assert_passes(rules, name):
-    outcome = try_rule(rules, name, Options(seed=0, examples=20))
+    outcome = try_rule(program_of(rules), name, Options(seed=0, examples=20))
     assert outcome.status == "passed", outcome_text(outcome)
 
 
@@ -33,7 +34,7 @@ def test_an_onnx_rule_keeps_the_results(path, name):
 @pytest.mark.parametrize("pipeline", [p for p in shipped_pipelines() if not p.startswith("onnx.")])
 def test_each_other_rule_passes_or_is_part_of_a_distribution(pipeline):
     rules = rewrite.load(pipeline)
-    exempt = exemptions(rules)
-    assert rules_of(rules)
-    for name in set(rules_of(rules)) - exempt.keys():
+    exempt = exemptions(program_of(rules))
+    assert rules_of(program_of(rules))
+    for name in set(rules_of(program_of(rules))) - exempt.keys():
         assert_passes(rules, name)

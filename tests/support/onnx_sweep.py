@@ -15,6 +15,7 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 import rewrite
+from rewrite.api import program_of
 from rewrite.dialects.onnx import Onnx
 from rewrite.dialects.onnx.effects import is_random
 from rewrite.dialects.onnx.recipes.harness import OnnxHarness
@@ -22,7 +23,7 @@ from rewrite.dialects.onnx.schemas import history, spec_in
 from rewrite.runtime.base import Failure
 from rewrite.runtime.sandbox import sandbox
 from rewrite.testing.generator import Generator
-from rewrite.testing.rule_under_test import Brief
+from rewrite.testing.rule_under_test import RuleUnderTest
 
 NEWEST = OnnxHarness.variants({})[0]["opset"]
 NO_RULES = rewrite.parse("dialect onnx")
@@ -60,7 +61,9 @@ def run(model, *feeds):
 def models(op, opset, count, random):
     """Programs around the op, with all their values as outputs, and inputs for them."""
     rules = rewrite.parse(f"dialect onnx\nrule r {{ keep {op}(...)\n insert Constant() }}")
-    generator = Generator(Brief(rules, "r", {}), OnnxHarness(Onnx, {"opset": opset}))
+    generator = Generator(
+        RuleUnderTest(program_of(rules).module, "r", {}), OnnxHarness(Onnx, {"opset": opset})
+    )
     for _ in range(count):
         case = generator.generate(random.randbytes(256)).case
         if case is None:

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import rewrite
+from rewrite.api import program_of
 from rewrite.testing.tester import Options, try_rule
 
 DATA = Path(__file__).parents[1] / "data" / "testing"
@@ -22,6 +23,6 @@ def rule_names(name):
 
 def outcome_of(body, dialect="onnx", kind=None, examples=40, **options):
     """For the one rule in the text."""
-    rules = rewrite.parse(f"dialect {dialect}\n{body}", dialect=kind)
-    (name,) = rules._module.rules
+    rules = program_of(rewrite.parse(f"dialect {dialect}\n{body}", dialect=kind))
+    (name,) = rules.module.rules
     return try_rule(rules, name, Options(examples=examples, **{"shrink": False} | options))

@@ -1,4 +1,4 @@
-"""The Pygments lexer, and the TextMate grammar that is made from the same table."""
+"""The Pygments lexer, and the TextMate grammar."""
 
 import json
 import re
@@ -9,8 +9,8 @@ from pygments.lexers import get_lexer_by_name, get_lexer_for_filename
 from pygments.token import Error, Keyword, Name, Operator, String
 
 from rewrite.io.files import shipped
-from rewrite.syntax.colours import textmate_grammar
 from rewrite.syntax.pygments_lexer import RuleLexer
+from tools.textmate import textmate_grammar
 
 EXTENSION = Path(__file__).parents[2] / "editors/vscode"
 
@@ -35,10 +35,10 @@ def test_pygments_finds_the_lexer():
         ("in", "  where x.in in y", [Name, Operator.Word]),
         ("f32", "  where x is f32[2]", [Keyword.Type]),
         ("Out@GRAD", "  match f(Out@GRAD: g)", [Name.Tag]),
-        ("ps.async", "pipeline ps.async {", [Name.Class]),
+        ("async", "pipeline ps.async {", [Name.Class]),
         ("## why", "## why\nrule a {", [String.Doc]),
         ('"# \\" x"', '  warn "# \\" x"', [String.Double]),
-        ("at end", "  insert f() at end", [Keyword]),
+        ("end", "  insert f() at end", [Keyword]),
     ],
 )
 def test_a_word_is_coloured_by_where_it_stands(word, text, kinds):

@@ -1,7 +1,8 @@
 import pytest
 
 import rewrite
-from rewrite.catalog import shipped_pipelines
+from rewrite.api import program_of
+from rewrite.loading import shipped_pipelines
 from rewrite.testing.selection import exemptions, rules_of
 from tests.support.tester import outcome_of
 
@@ -30,7 +31,7 @@ pipeline spread {
 
 
 def test_rules_that_mean_nothing_alone_are_told_apart():
-    assert exemptions(rewrite.parse(RULES)) == {
+    assert exemptions(program_of(rewrite.parse(RULES))) == {
         "helper": "it is a step of spread, which distributes a program",
         "sends": "send_v2 reaches outside the program",
         "marks": "it works with other rules through the note `stage`",
@@ -39,8 +40,14 @@ def test_rules_that_mean_nothing_alone_are_told_apart():
 
 
 def test_a_pipeline_selects_its_rules():
-    assert rules_of(rewrite.parse(RULES, pipeline="local")) == ["plain"]
-    assert rules_of(rewrite.parse(RULES)) == ["plain", "helper", "sends", "marks", "rough"]
+    assert rules_of(program_of(rewrite.parse(RULES, pipeline="local"))) == ["plain"]
+    assert rules_of(program_of(rewrite.parse(RULES))) == [
+        "plain",
+        "helper",
+        "sends",
+        "marks",
+        "rough",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +55,7 @@ def test_a_pipeline_selects_its_rules():
 )
 def test_no_rule_of_a_distributing_pipeline_passes_vacuously(name):
     rules = rewrite.load(name)
-    assert set(rules_of(rules)) <= exemptions(rules).keys()
+    assert set(rules_of(program_of(rules))) <= exemptions(program_of(rules)).keys()
 
 
 def test_an_op_that_reaches_outside_is_never_run(tmp_path):

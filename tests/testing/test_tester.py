@@ -1,6 +1,7 @@
 import pytest
 
 import rewrite
+from rewrite.api import program_of
 from rewrite.testing.case import all_nodes
 from rewrite.testing.tester import Options, try_rule
 from tests.support.tester import loaded, outcome_of
@@ -9,19 +10,21 @@ from tests.support.tester import loaded, outcome_of
 def test_a_counterexample_is_the_smallest_graph():
     rules = loaded("planted/wrong/less_is_not_greater.rule")
     for seed in (1, 2):
-        case = try_rule(rules, "less_is_not_greater", Options(seed)).fault.case
+        case = try_rule(program_of(rules), "less_is_not_greater", Options(seed)).fault.case
         assert [node.type for node in all_nodes(case.nodes)] == ["Less", "Not"]
         assert {leaf.shape for leaf in case.leaves} == {()}
 
 
 def test_shrinking_keeps_the_rank_that_the_fault_needs():
     rules = loaded("planted/wrong/transpose_composed_backwards.rule")
-    (leaf,) = try_rule(rules, "transpose_composed_backwards", Options(3)).fault.case.leaves
+    (leaf,) = try_rule(
+        program_of(rules), "transpose_composed_backwards", Options(3)
+    ).fault.case.leaves
     assert sorted(leaf.shape) == [1, 1, 2]
 
 
 def test_a_group_shrinks_to_two_members():
-    fault = try_rule(loaded("onnx_wrong.rule"), "share_leaky_relu", Options(3)).fault
+    fault = try_rule(program_of(loaded("onnx_wrong.rule")), "share_leaky_relu", Options(3)).fault
     assert [node.type for node in fault.case.nodes] == ["LeakyRelu"] * 2
 
 
@@ -84,7 +87,7 @@ def test_the_opset_bears_on_the_verdict():
     """Before opset 13, Softmax works on all the axes from `axis` on."""
     rules = loaded("planted/right/softmax_moves_axis.rule")
     options = Options(settings={"opset": 11}, examples=100, shrink=False)
-    assert try_rule(rules, "softmax_moves_axis", options).status == "failed"
+    assert try_rule(program_of(rules), "softmax_moves_axis", options).status == "failed"
 
 
 def test_special_values_are_added_only_on_request():
@@ -154,6 +157,6 @@ def test_an_example_is_a_case(tmp_path, op, new, status):
     (tmp_path / "x.graph").write_text(EXAMPLE.format(op))
     (tmp_path / "r.rule").write_text(RULE.format(new))
     options = Options(examples=1, settings={"opset": 21}, shrink=False)
-    outcome = try_rule(rewrite.load(tmp_path / "r.rule"), "r", options)
+    outcome = try_rule(program_of(rewrite.load(tmp_path / "r.rule")), "r", options)
     assert outcome.status == status
     assert (status == "unfired") == ("does not fire on its example" in str(outcome.cause))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rewrite.api import program_of
 from rewrite.testing.tester import Options, try_rule
 from tests.support.tester import DATA, loaded, rule_names
 
@@ -16,13 +17,13 @@ def written(kind):
 
 
 def assert_caught(file, name, seed):
-    outcome = try_rule(loaded(file), name, Options(seed, examples=500, shrink=False))
+    outcome = try_rule(program_of(loaded(file)), name, Options(seed, examples=500, shrink=False))
     assert outcome.status == "failed"
     assert outcome.fault.after is not None, outcome.fault.message
 
 
 def assert_passed(file, name, seed, examples):
-    outcome = try_rule(loaded(file), name, Options(seed, examples))
+    outcome = try_rule(program_of(loaded(file)), name, Options(seed, examples))
     assert outcome.status == "passed", outcome.cause or outcome.fault.message
     assert outcome.counts["same"] >= examples // 3
 

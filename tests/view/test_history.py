@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 
 import rewrite
+from rewrite.api import program_of
 from rewrite.view import replay
 from rewrite.view.changes import between_moments
 from rewrite.view.history import History
@@ -17,7 +18,8 @@ from tests.support.toy import Toy, graph_of, programs
 
 def followed(rules, text):
     history, rules = History(), rules if rules.startswith("dialect") else f"dialect plain\n{rules}"
-    return history, rewrite.parse(rules, dialect=Toy)._apply(graph_of(text), None, None, history)
+    program = program_of(rewrite.parse(rules, dialect=Toy))
+    return history, rewrite.Result(*program.apply(graph_of(text), {}, None, history))
 
 
 def story(history):

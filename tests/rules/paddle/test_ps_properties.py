@@ -5,8 +5,8 @@ from functools import cache
 from hypothesis import Phase, find, given, settings
 
 import rewrite
-from rewrite.catalog import shipped_pipelines
 from rewrite.ir.graph import Value
+from rewrite.loading import shipped_pipelines
 from tests.support.machines import assert_same_parameters, train_alone
 from tests.support.ps_server import train_with_server
 from tests.support.recommenders import build, recommenders, share

@@ -1,0 +1,243 @@
+"""Lowers expressions to the rule IR, with their type tests decoded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rewrite.errors import did_you_mean
+from rewrite.ir.types import DTYPES
+from rewrite.sema import rule_ir as r
+from rewrite.sema.op_form import of_kinds
+from rewrite.sema.scope import Scope
+from rewrite.syntax.tree import Tree
+
+_PYTHON_SPELLING = {"True": "true", "False": "false", "None": "none", "null": "none"}
+_ONLY_IN_OPS = {
+    "ellipsis": "`...`",
+    "optional": "`?`",
+    "results": "`->`",
+    "named": "`as`",
+    "port": "a port",
+    "rest": "`**`",
+}
+
+
+def lower_value(tree: Tree, scope: Scope) -> r.Expr:
+    """A clause's whole expression. The dims that its `is` tests bind stay bound after it."""
+    scope.dims = {}
+    expr = _lower(tree, scope)
+    scope.dims = {}
+    return expr
+
+
+def _lower(tree: Tree, scope: Scope) -> r.Expr:
+    span = tree.span
+    match tree:
+        case Tree("literal"):
+            return r.Literal(span, tree.value)
+        case Tree("name"):
+            return _name(tree, scope)
+        case Tree("field", [base, label]):
+            note = scope.module.notes.get(label.value)
+            symbol = scope.use(note.name.symbol, label.span).symbol if note else None
+            return r.Field(span, _lower(base, scope), label.value, symbol)
+        case Tree("call", [callee, *arguments]):
+            return _call(tree, callee, arguments, scope)
+        case Tree("list" | "dict" | "pair" as kind, items):
+            collection = {"list": r.ListOf, "dict": r.DictOf, "pair": r.Pair}[kind]
+            return collection(span, _items(items, scope))
+        case Tree("set_of", items):
+            return r.SetOf(span, r.ListOf(span, _items(items, scope)))
+        case Tree("set_from", [members]):
+            return r.SetOf(span, _lower(members, scope))
+        case Tree("comprehension", [element, *steps]):
+            return _comprehension(tree, element, steps, scope)
+        case Tree("negate", [operand]):
+            return r.Not(span, _lower(operand, scope))
+        case Tree("minus", [operand]):
+            return r.Arithmetic(span, (r.Literal(span, -1), _lower(operand, scope)), ("*",))
+        case Tree("meet" | "sum" | "product" | "power", parts):
+            return r.Arithmetic(span, _items(parts[::2], scope), tuple(parts[1::2]))
+        case Tree("choice", operands):
+            return r.Arithmetic(span, _items(operands, scope), ("|",) * (len(operands) - 1))
+        case Tree("either", operands):
+            return r.Or(span, _items(operands, scope))
+        case Tree("both", operands):
+            return r.And(span, tuple(c for each in _items(operands, scope) for c in each.conjuncts))
+        case Tree("compare", parts):
+            links = [
+                _compare(tree, parts[at : at + 3], scope) for at in range(0, len(parts) - 1, 2)
+            ]
+            return links[0] if len(links) == 1 else r.Chain(span, tuple(links))
+        case Tree("ternary", [then, condition, otherwise]):
+            test = _lower(condition, scope)  # First, for the dims that it binds.
+            return r.Ternary(span, _lower(then, scope), test, _lower(otherwise, scope))
+        case Tree("subscript", [base, *indexes]):
+            return _subscript(tree, base, indexes, scope)
+        case Tree("slice", bounds):
+            return r.Slice(span, *(bound and _lower(bound, scope) for bound in bounds))
+    what = _ONLY_IN_OPS.get(tree.kind)
+    return scope.error(f"{what} belongs in a pattern or a new op" if what else "misplaced", span)
+
+
+def _items(items: Sequence[Tree], scope: Scope) -> tuple[r.Expr, ...]:
+    return tuple(
+        r.Star(item.span, _lower(item.children[0], scope))
+        if item.kind == "star"
+        else _lower(item, scope)
+        for item in items
+    )
+
+
+def _name(name: Tree, scope: Scope) -> r.Expr:
+    text, module, prelude = name.value, scope.module, scope.prelude
+    if text in scope.visible:
+        return scope.use(scope.visible[text], name.span)
+    if item := module.params.get(text) or module.queries.get(text):
+        return scope.use(item.name.symbol, name.span)
+    if text in DTYPES:
+        return r.Literal(name.span, text)
+    settings = prelude.dialect.settings()
+    if text in settings or text in prelude.values:
+        return scope.use(
+            scope.predefined(text, "setting" if text in settings else "program"), name.span
+        )
+    known = [*scope.visible, *module.params, *module.queries, *DTYPES, *prelude.values, *settings]
+    hint = f"call it: `{text}(...)`" if text in module.defs else did_you_mean(text, known)
+    hint = f"write `{_PYTHON_SPELLING[text]}`" if text in _PYTHON_SPELLING else hint
+    return scope.unknown("name", name, hint)
+
+
+def _function(name: Tree, scope: Scope) -> r.Ref:
+    text, defs, prelude = name.value, scope.module.defs, scope.prelude
+    if text in defs:
+        symbol = defs[text].name.symbol
+    elif text in prelude.plug_ins:
+        own = text in prelude.dialect.functions()
+        symbol = scope.predefined(
+            text, "dialect function" if own else "plug-in", prelude.plug_ins[text]
+        )
+    elif text in prelude.built_ins:
+        symbol = scope.predefined(text, "built-in", prelude.built_ins[text])
+    else:
+        hint = did_you_mean(text, [*defs, *prelude.plug_ins, *prelude.built_ins])
+        if text in (prelude.dialect.op_types() or ()):
+            hint = "an op stands only in a pattern or a replacement"
+        return scope.unknown("function", name, hint)
+    return scope.use(symbol, name.span)
+
+
+def _call(tree: Tree, callee: Tree, arguments: list[Tree], scope: Scope) -> r.Expr:
+    named = of_kinds(arguments, "attribute")
+    given = [argument for argument in arguments if argument not in named]
+    if callee.kind == "field":
+        label, methods = callee.children[1].value, scope.prelude.methods
+        if label not in methods:
+            scope.error(f"unknown method `{label}`", callee.span, did_you_mean(label, methods))
+        function = r.Ref(callee.span, scope.predefined(".", "built-in"))
+        given = [callee.children[0], Tree("literal", [], label, tree.span), *given]
+    elif callee.kind == "name":
+        function = _function(callee, scope)
+    else:
+        return scope.error("this is not the name of a function", callee.span)
+    if isinstance(item := function.symbol.item, r.Def) and not of_kinds(given, "star"):
+        wanted = [parameter.text for parameter in item.parameters]
+        if named or len(given) != len(wanted):
+            hint = f"it is `{function.text}({', '.join(wanted)})`"
+            scope.error("these arguments do not fit", callee.span, hint)
+    return r.Call(
+        tree.span, function, _items(given, scope), tuple(_option(x, scope) for x in named)
+    )
+
+
+def _option(option: Tree, scope: Scope) -> r.Attribute[r.Expr]:
+    label, value = option.children
+    is_function = label.value == "key" and value.kind == "name" and value.value not in scope.visible
+    return r.Attribute(
+        option.span, label.value, (_function if is_function else _lower)(value, scope)
+    )
+
+
+def _comprehension(tree: Tree, element: Tree, steps: list[Tree], scope: Scope) -> r.Expr:
+    inner, loops = scope.branch(), list[r.Loop]()
+    for step in steps:
+        if step.kind == "loop":
+            names, source = step.children[0].children, _lower(step.children[1], inner)
+            targets = tuple(inner.bind(name, "data", private=True) for name in names)
+            loops.append(r.Loop(step.span, targets, source, ()))
+        else:
+            loops[-1].filters += (_lower(step, inner),)
+    found = r.Comprehension(tree.span, tuple(loops), _lower(element, inner))
+    scope.visible |= scope.dims
+    return found
+
+
+def _subscript(tree: Tree, base: Tree, indexes: list[Tree], scope: Scope) -> r.Expr:
+    is_type = base.kind == "name" and base.value in DTYPES and not scope.has(base.value)
+    is_type |= base.kind == "field" and base.children[1].value == "dtype"
+    subject = _lower(base, scope)
+    if is_type and [index.kind for index in indexes] == ["ellipsis"]:
+        return r.TypeOf(tree.span, subject, None)
+    if is_type:
+        dims = [Tree("literal", [], None, dim.span) if is_blank(dim) else dim for dim in indexes]
+        return r.TypeOf(tree.span, subject, r.ListOf(tree.span, _items(dims, scope)))
+    items = _items(indexes, scope)
+    single = len(items) == 1 and not isinstance(items[0], r.Star)
+    return r.Subscript(tree.span, subject, items[0] if single else r.ListOf(tree.span, items))
+
+
+def _compare(tree: Tree, link: list[Any], scope: Scope) -> r.Expr:
+    left, relation, right = link
+    one = _lower(left, scope)
+    if relation in ("is", "is not"):
+        if not r.is_none(one) and (right.kind, right.value) != ("literal", None):
+            test = r.TypeTest(tree.span, one, tuple(_type_patterns(right, scope)))
+            return test if relation == "is" else r.Not(tree.span, test)
+        relation = "==" if relation == "is" else "!="
+    other = _lower(right, scope)
+    if relation in ("in", "not in") and right.kind == "set_of" and isinstance(other, r.SetOf):
+        other = other.operand
+    return r.Compare(tree.span, one, relation, other)
+
+
+def _type_patterns(tree: Tree, scope: Scope) -> list[r.TypePattern]:
+    if tree.kind == "choice":
+        return [each for option in tree.children for each in _type_patterns(option, scope)]
+    if tree.kind != "subscript":
+        if _is_new(tree, scope):
+            scope.error(
+                f"unknown dtype `{tree.value}`", tree.span, "a dtype is one of " + " ".join(DTYPES)
+            )
+        return [r.TypePattern(tree.span, _dim(tree, scope), None)]
+    dtype, *dims = (_dim(part, scope) for part in tree.children)
+    for run in [dim for dim in dims if isinstance(dim, r.Run)][1:2]:
+        scope.error("a shape has room for one `...` or `*`", run.span)
+    return [r.TypePattern(tree.span, dtype, tuple(dims))]
+
+
+def _dim(tree: Tree, scope: Scope) -> r.Pattern:
+    """A dtype, a dim, or a run of dims."""
+    if tree.kind in ("ellipsis", "star"):
+        return r.Run(tree.span, _dim(tree.children[0], scope) if tree.children else None)
+    if tree.kind == "choice":
+        return r.Alternatives(tree.span, tuple(_dim(option, scope) for option in tree.children))
+    if is_blank(tree):
+        return r.Wildcard(tree.span)
+    if _is_new(tree, scope) or (tree.kind == "name" and tree.value in scope.dims):
+        bind = scope.bind(tree, "dim")
+        scope.dims[bind.text] = bind.symbol
+        return bind
+    return constant(_lower(tree, scope))
+
+
+def constant(expr: r.Expr) -> r.Constant:
+    return r.Same(expr.span, expr) if isinstance(expr, r.Ref) else r.Constant(expr.span, expr)
+
+
+def is_blank(tree: Tree) -> bool:
+    return (tree.kind, tree.value) == ("name", "_")
+
+
+def _is_new(tree: Tree, scope: Scope) -> bool:
+    return tree.kind == "name" and not scope.has(tree.value) and tree.value not in (*DTYPES, "_")

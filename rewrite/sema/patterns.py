@@ -1,0 +1,150 @@
+"""Lowers patterns to the rule IR. This is where a name comes to bind, or to compare."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from attrs import frozen
+
+from rewrite.errors import RewriteError, Span
+from rewrite.ir.types import DTYPES
+from rewrite.sema import rule_ir as r
+from rewrite.sema.expressions import constant, is_blank, lower_value
+from rewrite.sema.node import SymbolKind
+from rewrite.sema.op_form import Form, alternatives, form_of, of_kinds, positional, spelled_name
+from rewrite.sema.op_names import check_names
+from rewrite.sema.scope import Scope
+from rewrite.syntax.tree import Tree
+
+#: `value` for operands and results, `data` for attributes.
+_Element = Callable[["PatternLowering", Tree], r.Pattern]
+
+
+@frozen
+class PatternLowering:
+    scope: Scope
+    #: Gains the names that can stand at several places in one op.
+    floating: set[str]
+
+    def whole(self, tree: Tree) -> r.Pattern:
+        """The pattern of a `match`, a `keep` or an `unless`."""
+        return self._options(tree, alternatives(tree), PatternLowering._root)
+
+    def _root(self, tree: Tree) -> r.Pattern:
+        form = form_of(tree)
+        if form is None:
+            hint = "a pattern begins with an op, as in `Add(a, b)` or `_(...) as op`"
+            raise RewriteError("this is not an op", tree.span, hint)
+        return self._op(form)
+
+    def _op(self, form: Form) -> r.OpPattern:
+        types = _types(form.head)
+        check_names(form, types, self.scope)
+        name = self.data(form.name, "op") if form.name else None
+        operands = self._side(form.span, form.arguments, self.scope.prelude.dialect.has_ports)
+        attrs = tuple(
+            r.Attribute(each.span, each.children[0].value, self.data(each.children[1]))
+            for each in of_kinds(form.arguments, "attribute")
+        )
+        rest = tuple(self.data(each.children[0]) for each in of_kinds(form.arguments, "rest"))
+        results = self._side(form.span, form.results.children, False) if form.results else None
+        head = r.Head(form.head.span, tuple(types))
+        return r.OpPattern(form.span, head, operands, attrs, rest, name=name, results=results)
+
+    def _side(self, span: Span, arguments: Sequence[Tree], has_ports: bool) -> r.Side[r.Pattern]:
+        items = self._sequence(positional(arguments), PatternLowering.value)
+        ports = tuple(
+            r.Port(port.span, port.children[0].value, self._port(port.children[1]))
+            for port in of_kinds(arguments, "port")
+        )
+        return r.Side(span, items, ports, by_port=not items and (has_ports or bool(ports)))
+
+    def _port(self, tree: Tree) -> r.Pattern:
+        if tree.kind == "name" and tree.value not in self.scope.lists:
+            return self.value(tree)
+        items = tree.children if tree.kind == "list" else [tree]
+        items = [Tree("star", items, None, tree.span)] if tree.kind == "name" else items
+        return r.ListPattern(tree.span, self._sequence(items, PatternLowering.value))
+
+    def value(self, tree: Tree) -> r.Pattern:
+        if len(options := alternatives(tree)) > 1:
+            return self._options(tree, options, PatternLowering.value)
+        if (form := form_of(options[0])) is not None:
+            return self._op(form)
+        if tree.kind in ("named", "results"):
+            raise RewriteError("`as` and `->` follow an op", tree.span)
+        if tree.kind == "optional":
+            return self._optional(tree, PatternLowering.value)
+        if tree.kind == "name" and not is_blank(tree) and not self.scope.has(tree.value):
+            return self.scope.bind(tree, "value")  # Here even `i8` is a name like any other.
+        return self.data(tree)
+
+    def data(self, tree: Tree, kind: SymbolKind = "data") -> r.Pattern:
+        if tree.kind == "choice":
+            return self._options(tree, tree.children, PatternLowering.data)
+        if tree.kind == "optional":
+            return self._optional(tree, PatternLowering.data)
+        if is_blank(tree):
+            return r.Wildcard(tree.span)
+        if tree.kind == "name" and self._has_holes(tree):
+            return self.scope.bind(tree, kind)
+        if tree.kind == "list" and self._has_holes(tree):
+            return r.ListPattern(tree.span, self._sequence(tree.children, PatternLowering.data))
+        return constant(lower_value(tree, self.scope))
+
+    def _has_holes(self, tree: Tree) -> bool:
+        if tree.kind in ("list", "star"):
+            return any(map(self._has_holes, tree.children))
+        if tree.kind == "name":
+            return is_blank(tree) or not (self.scope.has(tree.value) or tree.value in DTYPES)
+        return tree.kind in ("ellipsis", "choice", "optional")
+
+    def _branch(self) -> PatternLowering:
+        return PatternLowering(self.scope.branch(), self.floating)
+
+    def _options(self, tree: Tree, options: Sequence[Tree], element: _Element) -> r.Pattern:
+        branches = [self._branch() for _ in options]
+        patterns = tuple(map(element, branches, options))
+        unset = self.scope.merge([branch.scope for branch in branches])
+        return r.Alternatives(tree.span, patterns, unset) if len(options) > 1 else patterns[0]
+
+    def _optional(self, tree: Tree, element: _Element) -> r.Pattern:
+        present, absent = self._branch(), self.scope.branch()
+        pattern = element(present, tree.children[0])
+        return r.Optional(tree.span, pattern, self.scope.merge([present.scope, absent]))
+
+    def _sequence(self, items: Sequence[Tree], element: _Element) -> tuple[r.Pattern, ...]:
+        before = set(self.scope.visible)
+        patterns = tuple(
+            self._run(item, element) if item.kind in ("ellipsis", "star") else element(self, item)
+            for item in items
+        )
+        if sum(isinstance(pattern, r.Run) for pattern in patterns) > 1:
+            self.floating.update(self.scope.visible.keys() - before)
+        return patterns
+
+    def _run(self, tree: Tree, element: _Element) -> r.Run:
+        if not tree.children or is_blank(tree.children[0]):
+            return r.Run(tree.span, None)
+        (member,), scope, inner = tree.children, self.scope, self._branch()
+        if member.kind == "name":
+            whole = self.data(member)
+            scope.lists.add(member.value)
+            return r.Run(tree.span, whole)
+        lists = [name for name in dict.fromkeys(member.names()) if name in scope.lists]
+        repeated = tuple(inner.scope.visible.pop(name) for name in lists if name in scope.visible)
+        known = set(inner.scope.visible)
+        pattern = element(inner, member)
+        collected = scope.collect(name for name in inner.scope.visible if name not in known)
+        return r.Each(tree.span, pattern, collected, repeated)
+
+
+def _types(head: Tree) -> dict[str, Span]:
+    """Empty for `_`."""
+    found = {}
+    for option in head.children if head.kind == "choice" else [head]:
+        text = spelled_name(option)
+        if text is None:
+            raise RewriteError("expected the name of an op", option.span)
+        found[text] = option.span
+    return {} if "_" in found else found
