@@ -175,12 +175,24 @@ def many_tables(size: int) -> Shape:
 
 
 #: Each with its full size.
+def nested_alternatives(size: int) -> Shape:
+    sketch = Sketch()
+    for i in range(size):
+        sketch.add("double", f"x{i}", f"y{i}")
+        sketch.add("neg", f"x{i}", f"n{i}")
+        sketch.add("log", f"n{i}", f"l{i}")
+    rules = "rule r { match double(x)\n keep log((neg(x) | mul(x, -1)))\n replace add(x, x) }"
+    outputs = (f"{stem}{i}" for i in range(size) for stem in "yl")
+    return Shape(rules, sketch.finish(*outputs), {"add": size})
+
+
 SHAPES: dict[str, tuple[Callable[[int], Shape], int]] = {
     "one value with 50,000 readers": (many_readers, 50_000),
     "50,000 twins that feed one op": (many_twins, 50_000),
     "one variable overwritten 50,000 times": (many_overwrites, 50_000),
     "a group of 10,000 in a chain": (chained_group, 10_000),
     "a group of 10,000 with late operands": (late_group, 10_000),
+    "a join through alternatives, 20,000 times": (nested_alternatives, 20_000),
     "1,000 tables": (many_tables, 1_000),
     "1,000 sub-blocks": (many_sub_blocks, 1_000),
     "a rule that enables itself backwards, 50,000 times": (backward_chain, 50_000),

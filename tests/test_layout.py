@@ -1,4 +1,4 @@
-"""The two promises of the architecture page."""
+"""No file outside `dialects/` names an op of a dialect. import-linter holds the layers."""
 
 import ast
 import re
@@ -7,25 +7,20 @@ from pathlib import Path
 from onnx import defs
 
 from rewrite.dialects.paddle import Paddle
-from rewrite.eval.builtins import CONTEXTUAL, METHODS, PURE
-from rewrite.eval.fields import BUILT_IN
 
 PACKAGE = Path(__file__).parents[1] / "rewrite"
-CORE = ["ir", "syntax", "sema", "eval", "match", "engine"]
 
 
-def nodes(folder):
-    for path in (PACKAGE / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            yield path.name, node
-
-
-def test_the_core_names_no_op_of_a_dialect():
+def test_only_a_dialect_names_its_ops():
     ops = {*Paddle().op_types(), *(schema.name for schema in defs.get_all_schemas())}
-    # Paddle has ops named as words of the language are: `where`, `split`, `abs`, `shape`.
-    words = re.findall(r"\w+", (PACKAGE.parent / "grammar/rule.lark").read_text())
-    own = {*words, *PURE, *CONTEXTUAL, *METHODS[str], *BUILT_IN, "data"}
-    for folder in CORE:
-        for name, node in nodes(folder):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                assert node.value not in ops - own, f"{folder}/{name}"
+    # One word may be anyone's, as `where` and `Not` are. So may the planner's collectives.
+    ops = {op for op in ops if re.search("_|.[A-Z0-9]", op)} | {"Add", "Identity", "assign", "sgd"}
+    ops -= {"all_gather", "all_reduce", "all_to_all", "reduce_scatter"}
+    found = {
+        (path.relative_to(PACKAGE).as_posix(), node.value)
+        for path in PACKAGE.rglob("*.py")
+        if "dialects" not in path.relative_to(PACKAGE).parts
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value in ops
+    }
+    assert found == set()

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from rewrite.ir import hidden
-from rewrite.ir.graph import Op, Value, Variable, program_order
+from rewrite.ir.erasure import Erasure
+from rewrite.ir.graph import Graph, Op, Value, Variable, program_order
 from rewrite.ir.journal import Journal
 from rewrite.ir.place import Place
 from rewrite.ir.refusal import Refusal
 
-if TYPE_CHECKING:
-    from rewrite.ir.edit import Edit
+
+class Edit(Protocol):
+    """What this needs of `edit.Edit`, which calls it."""
+
+    graph: Graph
+    journal: Journal
+    erasure: Erasure
+    created: Any
+    altered: Any
+
+    def copy(self, source: Value, target: Value, place: Place) -> Op: ...
 
 
 def redirect(edit: Edit, old: Value, new: Value, chosen: list[Op] | None) -> None:

@@ -52,15 +52,21 @@ def read_files(source: Source, path: Path | None) -> Files:
 class _Loader:
     files: Files
     seen: dict[Path, Source]
+    #: For a file that only uses others, those others.
+    forwards: dict[Source, list[Source]] = Factory(dict)
 
     def add_file(self, source: Source, folder: Path) -> None:
         parsed = parse_file(source)
         self.files.faults += parsed.faults
         self.files.lost |= parsed.lost
         self.files.folders[source] = folder
+        only_uses = all(item.kind in ("dialect", "use") for item in parsed.items)
         for item in parsed.items:
             try:
                 self._add(item, folder)
+                if item.kind == "use" and only_uses:
+                    used = self.seen[self._find(item.children[0], folder).resolve()]
+                    self.forwards.setdefault(source, []).append(used)
             except RewriteError as error:
                 self.files.faults += error.diagnostics
 
@@ -104,7 +110,8 @@ class _Loader:
         source = self.seen.get(self._find(name, self.files.folders[name.span.source]).resolve())
         if source is None:
             raise RewriteError(f"{name.value} is not in use", name.span, f'add: use "{name.value}"')
-        found = (key for key, item in self.files.items.items() if item.span.source is source)
+        sources = self.forwards.get(source, [source])
+        found = (key for key, item in self.files.items.items() if item.span.source in sources)
         return [Tree("name", [], rule, name.span) for kind, rule in found if kind == "rule"]
 
     def _find(self, name: Tree, folder: Path) -> Path:

@@ -164,3 +164,17 @@ def test_with_a_pipeline_named_only_its_rules_are_judged(check):
     text += "pipeline q { repeat a }"
     assert [name for name, _ in check(text, entry="p")] == ["loop"]
     assert [name for name, _ in check(text, entry="q")] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        rules(
+            "Sum(Neg(x), y, z) => Sub(Add(y, z), x)", "Sum(y, z, Neg(Abs(x))) => Add(x, Add(y, z))"
+        ),
+        rules("Neg(i8) => Mul(i8, -1)", "Neg(Abs(x)) => Min(x, Neg(x))"),
+    ],
+    ids=["three operands commute", "a dtype's name binds an operand"],
+)
+def test_the_checks_read_a_pattern_as_the_engine_does(check, text):
+    assert "shadowed" in [name for name, _ in check(text)]

@@ -60,3 +60,13 @@ def test_a_much_read_value_is_joined_through_its_new_readers_too():
                  unless g(x) as other where (other.n or 0) > (last.n or 0)
                  replace g(x, n=(last.n or 0) + 1) }"""
     assert [op.type for op in applied(rules, program).graph].count("f") == 1
+
+
+@pytest.mark.parametrize("operand", ["neg(x) | mul(x, -1)", "x | neg(x)", "abs(neg(x) | x)"])
+def test_a_join_goes_through_alternatives_without_a_scan(operand, monkeypatch):
+    monkeypatch.delattr("rewrite.match.joins._scan")
+    program = "f(a) -> (p) f(b) -> (q) neg(a) -> (n) abs(n) -> (m) log(n) -> (u) log(m) -> (v)"
+    rules = (
+        f"query found {{ keep f(x)\n keep log({operand}) }}\npipeline p {{ report rows = found }}"
+    )
+    assert applied(rules, program).meta["rows"] == [{"x": "a"}]
