@@ -40,7 +40,7 @@ def repeat(rules: Sequence[CompiledRule], run: Run) -> None:
             each(ops)
         if run.firings == before and ops is None:
             return
-        # A condition can look any distance, so only a full round can show that all is settled.
+        # A `where` may read any op, so only a full round proves that this is the fixpoint.
         if run.firings == before or len(run.touched) >= len(run.graph):
             ops = sorted(wide, key=program_order) if wide and run.firings == before else None
             wide.clear()

@@ -85,7 +85,9 @@ class Groups:
             if identity not in seen and identity not in fired:
                 seen.add(identity)
                 key = run.block, *[key_of(env[name]) for name in rule.group_keys or ()]
-                if len(seen) > 1:  # One match for each op is no more than the program itself.
+                if (
+                    len(seen) > 1
+                ):  # The first match at each op is free: that is linear in the program.
                     run.build(MATCH_ITEMS + len(self._keys), lasts=False)
                 # `once` takes no match that a firing brought about.
                 if not (again and self._once) or identity in unfired or key in self._waiting:

@@ -20,7 +20,7 @@ from rewrite.sema import rule_ir as r
 
 #: What it costs to keep a match, as a row, a group's member or an event, beside its names.
 MATCH_ITEMS = 24
-#: The limits on firings and new ops bound what has at most this many operands or ops.
+#: Ops and matches up to this size are not charged: the limits on firings and new ops bound them.
 FEW = 8
 
 
@@ -97,11 +97,11 @@ class Run(Search):
     def _record(self, edit: Edit, matched: tuple[Op, ...]) -> None:
         self.firings += 1
         if edit.journal.reordered:
-            self.crowds.clear()
-        if self.crowds:
+            self.sorted_readers.clear()
+        if self.sorted_readers:
             read = [value for op in edit.created for value in op.reads()]
             for value in (*read, *(value for _, value in edit.journal.new_reads)):
-                self.crowds.pop(value, None)
+                self.sorted_readers.pop(value, None)
         self.touched += (*edit.created, *edit.altered, *edit.journal.values)
         self.observer.edited(self._name, edit)
         self._log(Event("fired", self._name, self.program, matched, tuple(edit.created)))

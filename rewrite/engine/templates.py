@@ -151,7 +151,7 @@ def _as_attrs(data: Any) -> dict[str, Any]:
 
 
 def _optional(expr: r.Expr) -> Evaluate:
-    """A name or a `none` that is written out leaves the thing out. A computed none fails."""
+    """A name or a literal that is none omits the operand or attribute. A computed none fails."""
     evaluate = compile_value(expr.operand if isinstance(expr, r.MayBeNone) else expr)
     if isinstance(expr, r.Ref | r.Literal | r.Ternary | r.MayBeNone):
         return evaluate

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from rewrite.eval.data_size import Scales
+from rewrite.eval.data_size import SizeCounter
 from rewrite.ir.equality import is_array
 from rewrite.limits import PER_OP, how_to_raise, limit
 
@@ -25,9 +25,9 @@ class TooMuchWork(Exception):
 
 class Budget:
     def __init__(self, ops: int, stored_bytes: Callable[[], int]) -> None:
-        #: What one try may spend, and what is left of that for the present one.
+        #: The budget for one attempt to match, and what the present attempt has left.
         self.allowance = self.work_left = limit("expression_work", ops)
-        self.scales = Scales(self.allowance)
+        self.scales = SizeCounter(self.allowance)
         self.arrays_made = 0
         self._most_items = self.allowance
         self._free = _FREE_IN_ANY_TRY + PER_OP["expression_work"] * ops
@@ -62,18 +62,18 @@ class Budget:
             raise TooMuchWork
 
     def build(self, items: int, lasts: bool = True) -> None:
-        """Pay for something that outlives the try: until the run ends, or else the step."""
+        """Charge for memory that outlives the attempt, until the run or the step ends."""
         self.allowance -= items
         self._owed_by_step += 0 if lasts else items
         self.spend(items)
 
     def retain(self, data: Any) -> None:
-        """Pay for data that the program, a query or a report holds from now on."""
+        """Charge for data that the program, a query or a report keeps."""
         kind = type(data)
         if kind is str:
             size = len(data) >> 4
         elif kind is tuple or isinstance(data, dict):
-            size = self.scales.weigh(data)
+            size = self.scales.size_of(data)
         else:
             size = data.nbytes >> 8 if is_array(data) else 0
         if size < _SMALL or id(data) in self._retained:
@@ -87,7 +87,7 @@ class Budget:
             self.build(size)
 
     def retain_arrays(self, data: Any) -> None:
-        """For a remembered result. Its lists are not counted: they are often made anew."""
+        """Charge for the arrays in a memoised result. Its lists are often short-lived."""
         if is_array(data):
             self.retain(data)
         elif type(data) is tuple or isinstance(data, dict):
@@ -95,12 +95,12 @@ class Budget:
                 self.retain_arrays(item)
 
     def go_through(self, data: Any) -> None:
-        """Pay for work that Python does on all of the data, far quicker than a rule would."""
-        self.spend(self.scales.weigh(data) >> 3)
+        """Charge for a native pass over the data, which costs far less than a loop in a rule."""
+        self.spend(self.scales.size_of(data) >> 3)
 
     def admit(self, data: Any) -> Any:
-        """The data, which an expression has just put together, unless there is too much of it."""
-        if self.scales.weigh(data) > self._most_items:
+        """Returns data that an expression has just built, or raises if it is over the budget."""
+        if self.scales.size_of(data) > self._most_items:
             raise TooMuchWork
         return data
 
@@ -110,5 +110,5 @@ class Budget:
             self.arrays_made += 1
             self.spend(data.nbytes >> 8)
         elif type(data) is not tuple:
-            self.spend(self.scales.weigh(data) - 1)
+            self.spend(self.scales.size_of(data) - 1)
         return data

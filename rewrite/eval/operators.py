@@ -65,7 +65,7 @@ def compute(symbol: str, one: Any, other: Any, context: Context) -> Any:
         context.spend((len(one) + (len(other) if symbol == "|" else 0)) >> 3)
     result, scales = apply(one, other), context.scales
     if symbol == "+" and kind is tuple:  # So that a list that grows is not weighed anew each time.
-        scales.note(result, scales.weigh(one) + scales.weigh(other) - 1)
+        scales.note(result, scales.size_of(one) + scales.size_of(other) - 1)
     return context.admit(result)
 
 

@@ -89,7 +89,7 @@ def _python_literal(text: str) -> Any:
     import ast
 
     if "\\" in text or "#" in text or not text.startswith(("[", "(", "{", "'")):
-        raise ValueError  # A path is not to lose its backslashes, nor a name its tail.
+        raise ValueError  # Python would unescape a path's backslashes, and take `#` for a comment.
     return ast.literal_eval(text)
 
 

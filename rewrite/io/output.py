@@ -158,7 +158,7 @@ def _all_at_once(folder: Path, files: _Files, stale: list[Path], checkpoint: _Ch
 
 
 def _may_move(folder: Path) -> bool:
-    """Only a folder that is given over to output, and that this process does not stand in."""
+    """Only a folder that holds our output, and that is not around the working directory."""
     entries = list(islice(folder.rglob("*"), _MOST_CARRIED + 1))
     return (
         sys.platform in ("linux", "darwin")
@@ -170,7 +170,7 @@ def _may_move(folder: Path) -> bool:
 
 
 def _carry_over(old: Path, new: Path, ours: Collection[Path], inner: Path = Path()) -> None:
-    """Give the user's own files a second name in the new folder. Nothing is copied."""
+    """Hard-link the user's own files into the new folder."""
     before, after = (old / inner).stat(), (new / inner).stat()
     same_owner = (before.st_uid, before.st_gid) == (after.st_uid, after.st_gid)
     if not same_owner or not os.access(old / inner, os.W_OK):

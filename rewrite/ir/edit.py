@@ -62,7 +62,7 @@ class Edit:
     def constant(
         self, contents: Any, place: Place, attrs: Mapping[str, Any], instead_of: Value | None = None
     ) -> Value:
-        """Where an op makes it, that op takes over `instead_of` if this is a lone result."""
+        """A constant. If an op makes it, it writes the variable of `instead_of`."""
         maker = self.graph.dialect.constant_op(contents)
         if maker and instead_of and instead_of.producer and len(instead_of.producer.writes()) == 1:
             self._add(maker[0], [], [instead_of], {**attrs, **maker[1]}, None, None, place, True)

@@ -45,7 +45,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def same_ops(old: list[Op], new: list[Op]) -> bool:
-    """Whether as many new ops merely say again what the old ones said."""
+    """Whether the new ops equal the old ones one for one, so that the firing changes nothing."""
     stand_ins: dict[Value | None, Value | None] = {}
     for one, other in zip(old, sorted(new, key=program_order), strict=True):
         if one.type != other.type or _layout(one) != _layout(other):

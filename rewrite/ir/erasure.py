@@ -15,9 +15,9 @@ class Erasure:
         #: Their readers see the variable's previous value.
         self.dropped: dict[Op, None] = {}
         self.variables: dict[Variable, None] = {}
-        #: The new op that takes over the order that rules gave to a consumed one.
+        #: For a consumed op, the new op that inherits its `before` and `after` edges.
         self.heirs: dict[Op, Op] = {}
-        #: The exit does not miss these writes: a served block, or an earlier write, stands in.
+        #: Live-out writes that may go: a served block or an earlier write provides the value.
         self.written_later: set[Variable] = set()
         self.spare: set[Value] = set()
         #: What went, sub-blocks' ops included.

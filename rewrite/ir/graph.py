@@ -395,7 +395,7 @@ class Graph:
         self.changed = False
         #: Every name that a variable has or had, with the last suffix made from it.
         self.names: dict[str, int] = {}
-        #: For wide ops, where each operand stands or stood. The journal checks before it trusts.
+        #: For ops with many operands, a cache of each one's positions. It may be stale.
         self.slots: dict[Op, dict[Value | None, set[int]]] = {}
         self._resources: dict[str, Variable] = {}
 

@@ -15,7 +15,7 @@ from rewrite.ir.refusal import Refusal
 class Hidden:
     reads: dict[Variable, None] = Factory(dict)
     writes: dict[Variable, None] = Factory(dict)
-    #: Used by a sub-block that runs at another time, so their own block's exit reads them.
+    #: Used by a served sub-block, so they are live out of their own block.
     escaping: dict[Variable, None] = Factory(dict)
 
 

@@ -33,7 +33,7 @@ def _discount_read(op: Op, value: Value) -> None:
 
 
 def _resplice(value: Value, previous: Value | None, following: Value | None) -> None:
-    # An entry may have been made in the meantime; making one is no change, and is not recorded.
+    # An entry value may have appeared since. Those are made on demand, and are not journalled.
     if previous is None:
         previous = following.previous if following else value.block.last.get(value.variable)
     value.previous, value.next = previous, previous.next if previous else following

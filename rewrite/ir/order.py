@@ -17,7 +17,7 @@ position = attrgetter("position")
 
 
 def repair(journal: Journal) -> None:
-    """Move ahead whatever a change left standing behind an op that depends on it."""
+    """Restore a topological order, by hoisting each op that now follows one that depends on it."""
     late = _backward_edges(journal)
     if not late:
         return

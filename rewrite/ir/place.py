@@ -14,16 +14,16 @@ from rewrite.ir.refusal import Refusal
 
 @define
 class Place:
-    """`before` and `after` bind later firings too. The rest are preferences."""
+    """`before` and `after` become edges of the DAG. The other fields only choose a position."""
 
     block: Block
     before: Sequence[Op] = ()
     after: Sequence[Op] = ()
     edge: Literal["start", "end"] | None = None
-    #: With nothing else said: in this op's place, or else behind that one.
+    #: The default position: that of `instead_of`, or else just after `behind`.
     instead_of: Op | None = None
     behind: Op | None = None
-    #: The ops put here do the work of the consumed ones, and so take their turn among effects.
+    #: The ops put here replace the consumed ones, and take their place in the order of effects.
     replaces: bool = False
 
     @property

@@ -93,14 +93,14 @@ class Projection:
             twin.follows[earlier] = earlier.precedes[twin] = None
 
     def _still_read(self, value: Value, blocks: Mapping[Block, Block]) -> bool:
-        """False for what only the ops that a sub-block lost were using."""
+        """False if the only ops that used it have left the sub-block."""
         if not any(original.uses(value.variable) for original in blocks):
             return True
         twin = self.variables.get(value.variable)
         return twin is not None and any(copy.uses(twin) for copy in blocks.values())
 
     def _reach(self, value: Value, target: Block) -> Variable:
-        """Make the value the latest of its variable, as a gap if its producer is elsewhere."""
+        """Make the value its variable's latest. It is `missing` if another part makes it."""
         twin = self.values.get(value)
         if twin is None:
             variable = self.variable(value.variable)
@@ -170,7 +170,7 @@ def _mark_outputs(graph: Graph, projections: list[Projection]) -> None:
 
 
 def tidy(part: Graph) -> None:
-    """Drop the variables that a finished part does not use, and hand on the names this frees."""
+    """Drop a finished part's unused variables, and give their names to those that wanted them."""
     blocks = part.blocks()
     used: dict[Variable, list[Value]] = {}
     for block in blocks:

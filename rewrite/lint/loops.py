@@ -32,7 +32,7 @@ def loops(file: CheckedFile) -> Iterator[Diagnostic]:
 
 
 def _feeding_each_other(fired: Sequence[Summary]) -> list[Summary]:
-    """A long run may be a mere chain of rules that each expand an op. That has an end."""
+    """The rules that form a cycle. A long chain of rules that each expand an op does end."""
 
     def feeds(one: Summary, other: Summary) -> bool:
         made = one.result.op_types() if one.result else set()

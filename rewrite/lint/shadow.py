@@ -80,7 +80,7 @@ def _rival(
 
 
 def _may_change_nothing(summary: Summary) -> bool:
-    """To put one op for another of its type may be no firing at all."""
+    """Replacing an op with one of the same type may change nothing, which is no firing."""
     assert summary.result is not None
     same_type = summary.result.kind == OP and summary.result.value == summary.pattern.value
     return same_type and len(list(summary.pattern.sure_ops())) == 1

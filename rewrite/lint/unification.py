@@ -129,7 +129,7 @@ def _ports(left: Term, right: Term) -> _Pairs | None:
 
 
 def _sequence(wanted: Sequence[Term], given: Sequence[Term]) -> _Pairs | None:
-    """One run among the wanted takes whatever the others leave, and only it can take a run."""
+    """Pairs items up. A `*` or `...` in `wanted` takes the surplus. Only it matches a run."""
     at = next((i for i, item in enumerate(wanted) if is_run(item)), None)
     pairs: _Pairs = []
     if at is not None and len(given) >= len(wanted) - 1:

@@ -19,7 +19,7 @@ def unused(file: CheckedFile) -> Iterator[Diagnostic]:
 
 
 def _local_names(item: r.Item) -> Iterator[Diagnostic]:
-    """A query's names are its columns, and a rule's are seen to when it is compiled."""
+    """For defs and pipelines. A query's names are its columns, and `sema` checks a rule's."""
     names = list(item.parameters) if isinstance(item, r.Def) else []
     if isinstance(item, r.Pipeline):
         names += [name for clause in item.find(r.Let) for name in clause.targets]

@@ -12,7 +12,7 @@ from rewrite.sema import rule_ir as r
 
 #: None when the names turn out to hold nothing to start from.
 _Finder = Callable[[Env], Sequence[Op] | None]
-_CROWD = 32
+_MANY_READERS = 32
 
 
 def ops_of_types(graph: Graph, types: Sequence[str] | None) -> list[Op]:
@@ -125,12 +125,12 @@ def _readers_of(operand: r.Pattern, unbound: Set[r.Symbol]) -> _Finder:
 
 
 def _likely_readers(search: Search, value: Value, types: Sequence[str] | None) -> Sequence[Op]:
-    """In order, all readers of these types, and perhaps other ops. A crowd is not sorted anew."""
-    if len(value.readers) <= _CROWD or search.is_editing:
+    """In order, all readers of these types, and perhaps other ops. Long lists are cached."""
+    if len(value.readers) <= _MANY_READERS or search.is_editing:
         return search.readers(value)
-    if types and sum(len(search.graph.by_type.get(type, ())) for type in types) <= _CROWD:
+    if types and sum(len(search.graph.by_type.get(type, ())) for type in types) <= _MANY_READERS:
         return ops_of_types(search.graph, types)
-    known = search.crowds.get(value)
+    known = search.sorted_readers.get(value)
     if known is None or len(known) > 2 * len(value.readers):
-        known = search.crowds[value] = search.readers(value)
+        known = search.sorted_readers[value] = search.readers(value)
     return known

@@ -48,8 +48,8 @@ class Search(Context):
         self.kept: list[Op] = []
         #: Called with each full match.
         self.found: Step = stop
-        #: The readers of much-read values. One that has gone may be there; none is missing.
-        self.crowds: dict[Value, Sequence[Op]] = {}
+        #: The sorted readers of values that have many. It may hold dead ops, but omits no reader.
+        self.sorted_readers: dict[Value, Sequence[Op]] = {}
 
     @property
     def is_editing(self) -> bool:

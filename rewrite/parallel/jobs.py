@@ -60,7 +60,7 @@ def job_list(
             jobs += [job for pair in zip_longest(backwards, forwards) for job in pair if job]
             continue
         if schedule == "ZBH1":
-            # Stage s puts s weight halves off, and so holds as many micro-batches as stage 0.
+            # Stage s defers s weight-gradient jobs, and so holds as many micro-batches as stage 0.
             jobs.append(Job(INPUT_HALF, batch))
             jobs += [Job(WEIGHT_HALF, batch - stage)] * (batch >= stage)
         else:

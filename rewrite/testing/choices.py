@@ -43,7 +43,7 @@ class Dice:
         return Dice(self._recorder, f"{self.topic}/{topic}", echo)
 
     def echoing(self, other: Dice, change: float) -> Dice:
-        """Dice that fall as the others did, but for a share of the draws."""
+        """Dice that repeat the others' draws, except for the given share of them."""
         return Dice(self._recorder, self.topic, (other.topic, change))
 
     def byte(self) -> int:

@@ -131,7 +131,7 @@ class _Comparison:
             if not port.startswith(EFFECT):
                 yield _reads_text(port, one, other)
             elif all(source for _, source, _ in one + other) and (one or other):
-                # An op that comes or goes is reported itself, and not again by the next in line.
+                # A new or removed op is reported once, and not again as a change to its successor.
                 yield f"the {port} comes in another order"
 
     def _hunks(self, changes: list[Change]) -> list[list[Change]]:

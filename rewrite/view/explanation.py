@@ -223,7 +223,7 @@ def _forget(account: _Account, key: Hashable) -> None:
 
 
 def _nearness(miss: Miss, rule: r.Routine) -> tuple[int, ...]:
-    """A later alternative is tried later, but has not come further for that."""
+    """How far a match got. Being in a later alternative does not count as getting further."""
     start = miss.node.span.start
     clause = sum(clause.span.start <= start for clause in rule.clauses)
     other_alternative = miss.root is not None and miss.subject is miss.root

@@ -139,7 +139,7 @@ class _Pairing:
                 ties.pop()
 
     def _grouped(self, keyed: Iterable[tuple[Hashable, int]]) -> list[_Group]:
-        """The unpaired nodes whose key occurs in both programs. Each list holds its first last."""
+        """The unpaired nodes whose key occurs in both programs. Each list is in reverse order."""
         groups: dict[Hashable, _Group] = {}
         for key, i in keyed:
             if i not in self.partner:

@@ -30,7 +30,7 @@ class Envelope:
     strays: list[int] = Factory(list)
     #: Whether something that the graph does not show refers to blocks by their index.
     fixed_indexes: bool = False
-    #: The variables that no op used, which therefore no rewrite can have left over.
+    #: The variables that were unused already. They are kept, unlike those that a rewrite orphans.
     idle: set[str] = Factory(set)
     reads_attribute_variables: bool = False
     #: The version of each op type that the file states.

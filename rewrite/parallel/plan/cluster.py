@@ -48,7 +48,7 @@ class Cluster:
         return int(self.gpu_memory_gb * (1 << 30))
 
     def differences(self, was: Cluster) -> list[str]:
-        """Speeds that merely follow from another GPU model go without saying."""
+        """Speeds that differ only because the GPU model does are not listed."""
         now = asdict(self)
         implied = _SPEEDS if self.gpu_model != was.gpu_model else ()
         return [

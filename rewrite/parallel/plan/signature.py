@@ -30,7 +30,7 @@ class Slot(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """An op's indices, numbered. This and its kin are tuples so that notes can hold them."""
+    """An op's indices, numbered. It is a tuple so that a note can hold it."""
 
     #: For each slot, the index of each axis.
     rows: tuple[tuple[int, ...], ...]

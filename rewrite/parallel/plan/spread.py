@@ -86,7 +86,7 @@ def settle(
 
 
 def sweep(model: Model, plan: Plan) -> Plan:
-    """Settle each step forward, backward and forward again. A search completes its trials so."""
+    """Settle each step forward, backward and forward again. The search uses this."""
     layouts, choices = list(plan.layouts), list(plan.choices)
     steps = [(number, step.signature, step.tensors) for number, step in enumerate(model.steps)]
     for number, signature, tensors in (*steps, *reversed(steps), *steps):

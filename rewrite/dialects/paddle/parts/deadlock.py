@@ -83,7 +83,7 @@ class DeadlockCheck:
                 yield f"{first}'s {one} and {part}'s {op} are not in the same loop or branch"
             if op.type in RECEIVES:
                 ring, sent, received = op.attr("ring_id"), _name(one), _name(op)
-                # The ends may have different names for a value, but not each other's names.
+                # Sender and receiver may name a value differently, but swapped names are a fault.
                 crossed = {(first, True, ring, received), (part, False, ring, sent)}
                 if sent != received and crossed <= self._carried:
                     yield (
