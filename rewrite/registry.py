@@ -59,7 +59,9 @@ def dialects() -> Iterator[type[Dialect]]:
 def dialect_of(source: Any) -> type[Dialect] | None:
     """The dialect of a file, of a folder's files, or of a library's object."""
     if isinstance(source, Path) and (name := source.suffix.lower()[1:]) in _shipped():
-        return dialect_named(name)  # It says so if its library is missing.
+        dialect = dialect_named(name)  # It says so if its library is missing.
+        if dialect.recognises(source):
+            return dialect
     return next((dialect for dialect in dialects() if recognises(dialect, source)), None)
 
 

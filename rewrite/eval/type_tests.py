@@ -32,7 +32,7 @@ def compile_type_test(expr: r.TypeTest, compile: Compile) -> Evaluate:
         elif is_array(found):
             found = TensorType(DTYPE_OF_NUMPY.get(found.dtype.name), found.shape)
         elif type(found) is not TensorType:
-            raise fault(TypeError(f"`is` tests a value, not {kind_of(found)}"), expr.options[0])
+            raise fault(TypeError(f"`is` tests a value, not {kind_of(found)}"), expr)
         return test(found, env)
 
     return evaluate
@@ -114,4 +114,5 @@ def _part_test(pattern: r.Pattern, compile: Compile) -> _Test:
                 return True
 
             return bind
+    assert isinstance(pattern, r.Wildcard)
     return lambda found, env: True

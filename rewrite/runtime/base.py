@@ -63,7 +63,7 @@ class Runtime(ABC):
     def differences(self, before: Path, after: Path) -> list[str]:
         """Run two saved programs on the same random inputs, and say how their results differ."""
         graph = self.dialect.read(before, {})
-        inputs, wanted = self._accepted_inputs(graph, before)
+        inputs, wanted, failure = self._accepted_inputs(graph, before)
         random = self._left_to_chance(graph)
         for old, new in zip(wanted, self.run_file(after, inputs), strict=True):
             if isinstance(new, Failure) and new.at_load:
@@ -80,10 +80,17 @@ class Runtime(ABC):
             }
             if any(found.values()):
                 return [f"{name}: {each.message}" for name, each in found.items() if each]
+        if failure is not None:
+            raise RewriteError(
+                f"cannot verify: the input does not run on random data: {failure.message}",
+                hint="compare the two programs on data of your own",
+            )
         return []
 
-    def _accepted_inputs(self, graph: Graph, path: Path) -> tuple[list[Arrays], list[Arrays]]:
-        """Inputs up to the boldest style that the program accepts, and the outputs for each."""
+    def _accepted_inputs(
+        self, graph: Graph, path: Path
+    ) -> tuple[list[Arrays], list[Arrays], Failure | None]:
+        """Inputs and their outputs, until a style runs in full; if none does, the first failure."""
         accepted, outputs, failures = list[Arrays](), list[Arrays](), list[Failure]()
         for style in STYLES:
             inputs = [self._feeds(graph, style, trial) for trial in range(_TRIALS)]
@@ -98,11 +105,8 @@ class Runtime(ABC):
                 else:
                     failures.append(found)
             if len(failures) == earlier:
-                return accepted, outputs
-        raise RewriteError(
-            f"cannot verify: the input does not run on random data: {failures[0].message}",
-            hint="compare the two programs on data of your own",
-        )
+                return accepted, outputs, None
+        return accepted, outputs, failures[0]
 
     def _feeds(self, graph: Graph, style: Style, trial: int) -> Arrays:
         block, draw, overrides = graph.root, drawer(style, trial), style.overrides and trial

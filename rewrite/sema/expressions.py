@@ -210,16 +210,20 @@ def _type_patterns(tree: Tree, scope: Scope) -> list[r.TypePattern]:
                 f"unknown dtype `{tree.value}`", tree.span, "a dtype is one of " + " ".join(DTYPES)
             )
         return [r.TypePattern(tree.span, _dim(tree, scope), None)]
-    dtype, *dims = (_dim(part, scope) for part in tree.children)
+    dtype, dims = _dim(tree.children[0], scope), [_dims(each, scope) for each in tree.children[1:]]
     for run in [dim for dim in dims if isinstance(dim, r.Run)][1:2]:
         scope.error("a shape has room for one `...` or `*`", run.span)
     return [r.TypePattern(tree.span, dtype, tuple(dims))]
 
 
-def _dim(tree: Tree, scope: Scope) -> r.Pattern:
-    """A dtype, a dim, or a run of dims."""
+def _dims(tree: Tree, scope: Scope) -> r.Pattern:
     if tree.kind in ("ellipsis", "star"):
         return r.Run(tree.span, _dim(tree.children[0], scope) if tree.children else None)
+    return _dim(tree, scope)
+
+
+def _dim(tree: Tree, scope: Scope) -> r.Pattern:
+    """A dtype, a dim, or what follows a `*`."""
     if tree.kind == "choice":
         return r.Alternatives(tree.span, tuple(_dim(option, scope) for option in tree.children))
     if is_blank(tree):

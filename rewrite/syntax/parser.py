@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from attrs import Factory, define
 
@@ -10,7 +11,7 @@ from rewrite.errors import Diagnostic, RewriteError, Source, Span
 from rewrite.syntax.feeder import Feeder
 from rewrite.syntax.parse_errors import ParseError
 from rewrite.syntax.recovery import split_items, without_clause
-from rewrite.syntax.tokens import Token, code_in, scan
+from rewrite.syntax.tokens import Token, scan
 from rewrite.syntax.tree import Tree, from_lark
 
 _MOST_ERRORS = 20
@@ -45,7 +46,8 @@ def parse_file(source: Source) -> Parsed:
                 parsed.items += found if len(parsed.faults) == faults else []
                 break
         if len(parsed.faults) > faults or faults >= _MOST_ERRORS:
-            parsed.lost.update(token.text for token in code_in(item)[1:4] if token.kind == "name")
+            words = takewhile(lambda token: token.kind == "name" or token.text == ".", item[1:])
+            parsed.lost.update(token.text for token in words)
     parsed.faults = parsed.faults or list(first)
     return parsed
 

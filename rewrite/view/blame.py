@@ -136,7 +136,10 @@ class Probe:
         base = node.value if isinstance(node, r.Field) else base
         for child in node.children()[isinstance(node, r.Call) :]:
             yield from self._pieces(child, child is base)
-        if isinstance(node, r.Bind) and node.symbol.kind == "dim" and self._env.get(node.key):
+        dims = [name.key for name in node.find(r.Name) if name.symbol.kind == "dim"]
+        if any(self._env.get(key) is None for key in dims):  # A test that fails binds nothing.
+            return
+        if isinstance(node, r.Bind) and dims:
             node = r.Ref(node.span, node.symbol)
         if isinstance(node, r.Ref | r.Field | r.Call | r.Subscript | r.Arithmetic):
             found = self.evaluate(node)

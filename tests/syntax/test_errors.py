@@ -137,3 +137,10 @@ def test_two_files_may_declare_one_param_alike(tmp_path):
     path.write_text(text % "[1]")
     with pytest.raises(rewrite.RewriteError, match="`n` is defined twice"):
         rewrite.load(path)
+
+
+@pytest.mark.parametrize("type", ["▸...", "(f32[9] | ▸...)", "f32[*▸...]", "f32[(▸... | 1), 3]"])
+def test_dots_stand_only_for_dims(type):
+    text, place = marked(clause(f"where x is {type}"))
+    [error] = errors(text)
+    assert (error.span.line, error.span.column) == place

@@ -54,3 +54,8 @@ def test_random_outputs_are_compared_by_type(differences):
 def test_a_model_that_does_not_run_cannot_be_verified(differences):
     with pytest.raises(rewrite.RewriteError, match="cannot verify"):
         differences("y = local.Unknown(x)", "y = Identity(x)")
+
+
+def test_the_inputs_that_do_run_are_compared(differences):
+    bodies = (f"t = OptionalGetElement(x) u = Add(t, w) y = {op}(u)" for op in ("Neg", "Abs"))
+    assert differences(*bodies, inputs="optional(float[3]) x")
