@@ -35,6 +35,12 @@ class Program:
         self._compilers = {tracing: Compiler(tracing) for tracing in (False, True)}
         options = {n: r.ParamType(kind, optional=True) for n, kind in self.dialect.options.items()}
         self._types = options | {name: param.type for name, param in module.params.items()}
+        for item in self.needs if entry is not None else ():
+            try:
+                if isinstance(item, r.Rule | r.Query):
+                    self._compilers[False].rule(item)
+            except RecursionError:
+                raise RewriteError("a rule is too large", item.name.span, "split it up") from None
 
     @property
     def entry(self) -> r.Pipeline:
