@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 #: All but those that train models, download them or need a browser.
 QUICK = (
-    "cli dialects engine lang lint match style text rules/onnx/test_fusions.py "
+    "cli dialects engine eval io lint match sema syntax rules/onnx/test_fusions.py "
     "rules/onnx/test_never_wrong.py rules/onnx/test_simplify.py rules/paddle/test_ps.py "
     "testing/test_plain.py testing/test_strategies.py testing/test_pytest_plugin.py test_limits.py"
 ).split()

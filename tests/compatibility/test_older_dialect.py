@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import find, settings
+from hypothesis import Phase, find, settings
 
 import rewrite
 from rewrite.dialects.onnx import Onnx
@@ -72,7 +72,7 @@ def test_its_harness_builds_and_runs_cases():
         except AssertionError:
             return True
 
-    assert "neg" in repr(find(cases(wrong), is_caught, settings=settings(phases=["generate"])))
+    assert "neg" in repr(find(cases(wrong), is_caught, settings=settings(phases=[Phase.generate])))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from rewrite.dialects.paddle.attributes import KINDS, spell
 from rewrite.ir.op_spec import ALL_OPEN, Attr, OpSpec, Port
@@ -50,14 +50,14 @@ _MORE_ATTRS: dict[str, dict[str, list[Any]]] = {
 }
 
 
-@frozen(eq=False, slots=False, kw_only=True)
+@frozen(eq=False, slots=False)
 class Declaration(OpSpec):
     #: Results that only serve the gradient op, such as `XShape`.
-    by_products: frozenset[str]
+    by_products: frozenset[str] = field(kw_only=True)
     #: Attributes that Paddle keeps apart from the op's definition, such as `use_mkldnn`.
-    extra: frozenset[str]
+    extra: frozenset[str] = field(kw_only=True)
     #: The newest version of the op that the table describes.
-    version: int
+    version: int = field(kw_only=True)
 
     @cached_property
     def kinds(self) -> Mapping[str, str]:
