@@ -85,9 +85,8 @@ class Groups:
             if identity not in seen and identity not in fired:
                 seen.add(identity)
                 key = run.block, *[key_of(env[name]) for name in rule.group_keys or ()]
-                if (
-                    len(seen) > 1
-                ):  # The first match at each op is free: that is linear in the program.
+                # The first match at each op is free: that is linear in the program.
+                if len(seen) > 1:
                     run.build(MATCH_ITEMS + len(self._keys), lasts=False)
                 # `once` takes no match that a firing brought about.
                 if not (again and self._once) or identity in unfired or key in self._waiting:

@@ -57,8 +57,7 @@ def spec_from(schema: Schema) -> OpSpec:
 
 
 def schema_from(spec: OpSpec) -> Schema:
-    operands, results, attrs = map(spec.names, ("operands", "results", "attrs"))
-    inputs, outputs = (None if names is None else tuple(names) for names in (operands, results))
+    inputs, outputs, attrs = map(spec.names, ("operands", "results", "attrs"))
     fewest = sum(not port.optional for port in spec.operands)
     minor = [name for name, attr in spec.attrs.items() if attr.minor]
     return Schema(inputs, outputs, attrs, spec.lists, fewest, spec.required, minor)

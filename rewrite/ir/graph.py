@@ -1,4 +1,4 @@
-"""The records of a program. Only `Builder` and `Edit` change them."""
+"""The records of a program, with their dependences. Only `Builder` and `Edit` change them."""
 
 from __future__ import annotations
 

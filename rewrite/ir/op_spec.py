@@ -46,11 +46,18 @@ class OpSpec:
     #: Which of "operands", "results" and "attrs" may have more than is listed.
     open: Collection[str] = ()
 
-    def names(self, side: str) -> Sequence[str] | None:
+    def names(self, side: str) -> tuple[str, ...] | None:
         """Of the operands, the results or the attrs. None if that side is open."""
-        if side in self.open:
-            return None
-        return list(self.attrs) if side == "attrs" else [p.name for p in getattr(self, side)]
+        return None if side in self.open else self._names[side]
+
+    @cached_property
+    def _names(self) -> Mapping[str, tuple[str, ...]]:
+        """A writer asks for them for every op that it encodes."""
+        return {
+            "operands": tuple(port.name for port in self.operands),
+            "results": tuple(port.name for port in self.results),
+            "attrs": tuple(self.attrs),
+        }
 
     @cached_property
     def lists(self) -> frozenset[str]:

@@ -91,7 +91,7 @@ def finder(op_type: str) -> _Finder | None:
         return _ring
     if is_random(op_type):
         return lambda op: Effects(writes=["random state"])
-    if spec.names("results") == [] and op_type not in NEEDED:  # Then it is there for an effect.
+    if spec.names("results") == () and op_type not in NEEDED:  # Then it is there for an effect.
         return lambda op: Effects(writes=["the outside"])
     return None
 

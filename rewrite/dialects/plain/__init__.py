@@ -9,9 +9,15 @@ from typing import Any, ClassVar, TypeVar
 
 from attrs import Factory, frozen
 
-from rewrite.dialects.plain import nodes
-from rewrite.dialects.plain.nodes import CONST, copy_of, from_networkx, is_networkx, to_networkx
-from rewrite.dialects.plain.specs import spec_of
+from rewrite.dialects.plain.nodes import (
+    CONST,
+    copy_of,
+    from_networkx,
+    is_networkx,
+    to_networkx,
+    unordered_nodes,
+)
+from rewrite.dialects.plain.specs import spec_of_function
 from rewrite.errors import RewriteError
 from rewrite.eval.builtins import reads_graph
 from rewrite.io.files import read_source
@@ -31,7 +37,7 @@ class Declared:
     run: Callable[..., Any]
     commutative: bool = False
     effects: Effects | None = None
-    spec: OpSpec = Factory(lambda self: spec_of(self.run), takes_self=True)
+    spec: OpSpec = Factory(lambda self: spec_of_function(self.run), takes_self=True)
 
 
 class Plain(Dialect):
@@ -125,7 +131,7 @@ class Plain(Dialect):
         return None
 
     def warnings(self, graph: Graph) -> Iterator[str]:
-        for name in nodes.unordered_nodes(self._source) if self._source is not None else ():
+        for name in unordered_nodes(self._source) if self._source is not None else ():
             declared = self.declared.get(self._source.nodes[name].get("op"))
             if not (declared and declared.commutative):
                 yield (

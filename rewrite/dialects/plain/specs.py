@@ -13,7 +13,7 @@ _KINDS = {bool: "bool", int: "int", float: "float", tuple: "ints", list: "ints"}
 _RESULTS = Port(), Port(optional=True, many=True, on_request=True)
 
 
-def spec_of(run: Callable[..., Any]) -> OpSpec:
+def spec_of_function(run: Callable[..., Any]) -> OpSpec:
     """It is open, since a graph may give an op any operands and attributes."""
     if type(run).__name__ == "ufunc":
         return OpSpec([Port()] * run.nin, _RESULTS, {}, ALL_OPEN)  # type: ignore[attr-defined]
