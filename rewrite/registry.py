@@ -58,13 +58,17 @@ def dialects() -> Iterator[type[Dialect]]:
 
 def dialect_of(source: Any) -> type[Dialect] | None:
     """The dialect of a file, of a folder's files, or of a library's object."""
-    if isinstance(source, Path) and (name := source.suffix.lower()[1:]) in _shipped():
-        dialect = dialect_named(name)  # It says so if its library is missing.
-        if dialect.recognises(source):
-            return dialect
+    if isinstance(source, Path):
+        suffixes = {file.suffix.lower() for file in _files(source)}
+        for suffix, name in import_module("rewrite.dialects").SUFFIXES.items():
+            if suffix in suffixes:
+                return dialect_named(name)  # It says so if its library is missing.
     return next((dialect for dialect in dialects() if recognises(dialect, source)), None)
 
 
 def recognises(dialect: type[Dialect], source: Any) -> bool:
-    in_folder = isinstance(source, Path) and source.is_dir()
-    return any(map(dialect.recognises, source.iterdir() if in_folder else [source]))
+    return any(map(dialect.recognises, _files(source) if isinstance(source, Path) else [source]))
+
+
+def _files(path: Path) -> list[Path]:
+    return list(path.iterdir()) if path.is_dir() else [path]

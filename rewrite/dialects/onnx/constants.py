@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from rewrite.dialects.onnx.dtypes import CODE_OF_DTYPE, dtype_of, numpy_dtype
+from rewrite.dialects.onnx.dtypes import CODE_OF_DTYPE, numpy_dtype
 from rewrite.dialects.onnx.schemas import VersionedSpec
 from rewrite.dialects.onnx.weights import Weights
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Op, Value, Variable
 from rewrite.ir.op_spec import port_at
 from rewrite.ir.refusal import Refusal
+from rewrite.runtime.arrays import dtype_of
 
 _CONSTANT_FORMS = {
     "value_int": np.int64,

@@ -29,11 +29,6 @@ def numpy_dtype(dtype: str) -> np.dtype[Any]:
     return _NUMPY[CODE_OF_DTYPE[dtype]]
 
 
-def dtype_of(array: Any) -> str:
-    name: str = array.dtype.name
-    return "string" if array.dtype.kind in "SU" else DTYPE_OF_NUMPY.get(name, name)
-
-
 def dtype_spelled(spelling: str) -> str:
     """`tensor(float)` is `f32`. What is no tensor keeps its spelling: `seq(tensor(float))`."""
     inner = spelling.removeprefix("tensor(").removesuffix(")")

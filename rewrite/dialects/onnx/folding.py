@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, ValueInfoProto, helper
 
-from rewrite.dialects.onnx.dtypes import CODE_OF_DTYPE, dtype_of, numpy_dtype
+from rewrite.dialects.onnx.dtypes import CODE_OF_DTYPE, numpy_dtype
 from rewrite.dialects.onnx.inference import lone_node
 from rewrite.dialects.onnx.kernels import MOVING_OPS, moved
 from rewrite.dialects.onnx.schemas import Opsets, split_type
 from rewrite.dialects.onnx.session import CannotRun, Session
 from rewrite.dialects.onnx.weights import encode_tensor
 from rewrite.ir.graph import Op, Value
+from rewrite.runtime.arrays import dtype_of
 
 #: No shape is known before they run, but a result is never much larger than the operands.
 _BOUNDED = frozenset({"Compress", "NonMaxSuppression", "NonZero", "Unique"})

@@ -19,7 +19,6 @@ from rewrite.dialects.onnx.disputes import DISPUTES, undisputed
 from rewrite.dialects.onnx.dtypes import (
     declared_type,
     decode_type,
-    dtype_of,
     encode_type,
     stored_type,
 )
@@ -37,6 +36,7 @@ from rewrite.ir.equality import key_of
 from rewrite.ir.graph import Block, Op, Value, Variable
 from rewrite.ir.op_spec import port_at
 from rewrite.ir.types import UNKNOWN_TYPE, Symbol, TensorType
+from rewrite.runtime.arrays import dtype_of
 
 _INDEXES = ("i64", "i32")
 #: Their results' shapes depend on the contents of operands that are not short lists of integers.

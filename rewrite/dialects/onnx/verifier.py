@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from rewrite.dialects.onnx import attributes
-from rewrite.dialects.onnx.dtypes import dtype_of
 from rewrite.dialects.onnx.schemas import (
     Opsets,
     VersionedSpec,
@@ -17,6 +16,7 @@ from rewrite.dialects.onnx.schemas import (
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Op
 from rewrite.ir.op_spec import Port, port_at
+from rewrite.runtime.arrays import dtype_of
 
 _ABSENT = ""
 
