@@ -132,8 +132,13 @@ def recommender(slots: int, tables: int) -> Graph:
     names = [f"table{i}" for i in range(tables)]
     for name in [*names, "rate"]:
         sketch.parameter(name, 1000, 8)
+    sketch.builder.declare("loss", TensorType("f32", (None, 8)))
     lookup = {"is_sparse": True, "remote_prefetch": True}
     for i in range(slots):
+        sketch.builder.declare(f"slot{i}", TensorType("i64", (None, 1))).is_input = True
+        sketch.builder.declare(f"ids{i}", TensorType("i64", (None, 1)))
+        for stem in ("rows", "h", "g"):
+            sketch.builder.declare(f"{stem}{i}", TensorType("f32", (None, 8)))
         inputs = {"W": names[i % tables], "Ids": f"ids{i}"}
         sketch.add("scale", {"X": f"slot{i}"}, {"Out": f"ids{i}"})
         sketch.add("lookup_table", inputs, {"Out": f"rows{i}"}, **lookup)
@@ -174,7 +179,6 @@ def many_tables(size: int) -> Shape:
     return Shape("ps.async", recommender(4 * size, size), left)
 
 
-#: Each with its full size.
 def nested_alternatives(size: int) -> Shape:
     sketch = Sketch()
     for i in range(size):
@@ -186,6 +190,7 @@ def nested_alternatives(size: int) -> Shape:
     return Shape(rules, sketch.finish(*outputs), {"add": size})
 
 
+#: Each with its full size.
 SHAPES: dict[str, tuple[Callable[[int], Shape], int]] = {
     "one value with 50,000 readers": (many_readers, 50_000),
     "50,000 twins that feed one op": (many_twins, 50_000),
