@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rewrite.api import Result, Rules, load, parse
+    from rewrite.api import Result, Rules, load, parse, parse_graph
     from rewrite.errors import RewriteError
     from rewrite.plugins import function
 
-__all__ = ["Result", "RewriteError", "Rules", "function", "load", "parse"]
+__all__ = ["Result", "RewriteError", "Rules", "function", "load", "parse", "parse_graph"]
 
 if not TYPE_CHECKING:
 

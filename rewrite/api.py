@@ -14,6 +14,7 @@ from rewrite.engine.program import Program
 from rewrite.errors import Diagnostic
 from rewrite.eval.data import exported
 from rewrite.io.files import source_of
+from rewrite.io.programs import read_text
 from rewrite.ir.dialect import Dialect
 from rewrite.ir.graph import Graph
 from rewrite.ir.unit import Unit
@@ -31,6 +32,11 @@ def load(rules: str | os.PathLike[str], *, dialect: type[Dialect] | None = None)
 def parse(text: str, *, pipeline: str | None = None, dialect: type[Dialect] | None = None) -> Rules:
     """Like `load`, for rules in a string."""
     return Rules(program_from(source_of(text, "<rules>"), None, pipeline, dialect))
+
+
+def parse_graph(text: str, *, dialect: type[Dialect] | None = None) -> Graph:
+    """`.graph` text as a program that `Rules.apply` takes. `str(graph)` gives the text back."""
+    return read_text(source_of(text, "<graph>"), dialect)
 
 
 class Rules:

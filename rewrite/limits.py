@@ -15,6 +15,8 @@ DEFAULTS = {
     "new_ops": 100_000,
     "steps": 100_000,
     "parts": 10_000,
+    "pattern_calls": 256,
+    "flow_changes": 1_000,
 }
 
 #: What each op of the program adds to a limit, so that a large program is never the fault.

@@ -62,5 +62,5 @@ def program_from(
 
 def module_of(files: Files, dialect: type[Dialect] | None = None) -> Module:
     assert files.dialect is not None
-    instance = (dialect or dialect_named(files.dialect.text, files.dialect))()
+    instance = (dialect or dialect_named(*files.dialect))()
     return resolve(files, prelude_for(instance, functions_for(files.packs, instance)))

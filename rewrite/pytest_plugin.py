@@ -1,4 +1,4 @@
-"""`pytest --rules` collects `.rule` files, one test for each rule."""
+"""`pytest --rules` collects `.rule` files, one test for each rule and `test` item."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> RuleFile |
 
 
 class RuleFile(pytest.File):
-    def collect(self) -> Iterator[RuleItem]:
+    def collect(self) -> Iterator[pytest.Item]:
         from rewrite import RewriteError
         from rewrite.loading import load_program
 
@@ -42,6 +42,8 @@ class RuleFile(pytest.File):
         for name, rule in rules.module.rules.items():
             if rules.module.is_own(rule):
                 yield RuleItem.from_parent(self, name=name, rules=rules)
+        for name in rules.module.tests:
+            yield ExpectationItem.from_parent(self, name=f"test {name}", rules=rules)
 
 
 class RuleItem(pytest.Item):
@@ -73,3 +75,21 @@ class RuleItem(pytest.Item):
             pytest.skip(outcome.cause.message)
         if outcome.status != "passed":
             pytest.fail(outcome_text(outcome), pytrace=False)
+
+
+class ExpectationItem(RuleItem):
+    def reportinfo(self) -> tuple[Path, int, str]:
+        test = self._rules.module.tests[self.name.removeprefix("test ")]
+        return self.path, test.span.line - 1, self.name
+
+    def runtest(self) -> None:
+        from rewrite import RewriteError
+        from rewrite.testing.expectations import run_test
+
+        module = self._rules.module
+        try:
+            verdict = run_test(module, module.tests[self.name.removeprefix("test ")], {})
+        except RewriteError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        if verdict.faults:
+            pytest.fail(str(verdict), pytrace=False)

@@ -33,13 +33,14 @@ def _one_of(words: str) -> str:
 
 
 _NAME = r"[^\W\d]\w*(?:@\w+)*"
-_ITEM = _one_of("dialect use param note def query rule pipeline")
+_ITEM = _one_of("dialect use param note def query rule pipeline pattern action flow test")
 _CLAUSE = _one_of(
     "match keep unless where let require warn example replace insert move erase set redirect "
-    r"inline fresh once repeat run on split report group\s+by save\s+as"
+    r"inline fresh once repeat run on split report group\s+by save\s+as "
+    r"cut\s+by cut\s+after extract solve join forward backward both give apply with given expect"
 )
 _WORD = _one_of("and or not in is if else for as")
-_INFIX = _one_of("to like named before after into by where with")
+_INFIX = _one_of("to like named before after into by where with without on along at")
 _AFTER_OPERAND = r'(?<=[\w)\]"?][ \t])'
 _BEFORE_OPERAND = rf'(?=[ \t]+(?!{_WORD})[\w("\[])'
 
@@ -47,7 +48,7 @@ _BEFORE_OPERAND = rf'(?=[ \t]+(?!{_WORD})[\w("\[])'
 PATTERNS: list[tuple[str, str | tuple[str | None, ...]]] = [
     (r"^([ \t]*)(##.*)", (None, "doc")),
     (r"#.*", "comment"),
-    (r'"(?:\\.|[^"\\\n])*"?', "string"),
+    (r'f?"(?:\\.|[^"\\\n])*"?', "string"),
     (rf"^([ \t]*)({_ITEM})([ \t]+)(?!{_WORD})({_NAME}(?:\.{_NAME})*)",
      (None, "item", None, "defined")),
     (r'^([ \t]*)(use)(?=[ \t]*")', (None, "item")),
@@ -87,7 +88,7 @@ def textmate_grammar() -> dict[str, Any]:
         "name": "Rewrite rules",
         "scopeName": "source.rewrite",
         "fileTypes": ["rule"],
-        "patterns": patterns,
+        "patterns": [{"begin": '"""', "end": '"""', **scope("string")}, *patterns],
     }
 
 

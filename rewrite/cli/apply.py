@@ -35,6 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--strict", action="store_true", help="save only if nothing is refused and nothing warns"
     )
     parser.add_argument(
+        "--skip", action="append", default=[], metavar="RULE", help="leave this rule out"
+    )
+    parser.add_argument(
+        "--stop-after", type=options.whole_number(0), metavar="N", help="stop after N firings"
+    )
+    parser.add_argument(
         "--html", type=Path, metavar="FILE", help="write a page that draws each step"
     )
     manner = parser.add_mutually_exclusive_group()
@@ -44,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     rules, params = options.load_rules(args), options.params_of(args)
+    rules.limit_to([name for each in args.skip for name in each.split(",")], args.stop_after)
     piped = args.out.as_posix() in ("/dev/stdout", "/dev/fd/1")
     if piped:
         os.write(1, b"")  # Fails if standard output is closed.

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from rewrite.errors import RewriteError, printable
-from rewrite.io.files import decoded, read_bytes, rule_files
+from rewrite.io.files import decoded, encoded_like, read_bytes, rule_files
 from rewrite.io.output import write_files
 from rewrite.syntax.formatter import formatted
 
@@ -40,8 +40,7 @@ def _format(path: Path, args: argparse.Namespace) -> int:
     data = sys.stdin.buffer.read() if piped else read_bytes(path, "rule_file_bytes")
     source = decoded(data, "<stdin>" if piped else str(path))
     text = formatted(source)
-    # A checkout on Windows keeps its line ends.
-    result = text.replace("\n", "\r\n" if b"\r\n" in data.replace(b"\0", b"") else "\n").encode()
+    result = encoded_like(text, data)
     if piped and not only_look:
         sys.stdout.buffer.write(result)
     elif text == source.text:

@@ -6,6 +6,7 @@ import argparse
 import json
 import re
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,16 @@ from rewrite.eval.params import Typed
 from rewrite.io.files import read_bytes, read_source, source_of
 from rewrite.loading import load_program
 from rewrite.syntax.typo_hints import mend_for
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            bound = f" above {least - 1}" * (least > 0)
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number{bound}")
+        return int(text)
+
+    return read
 
 
 def add_rules(parser: argparse.ArgumentParser) -> None:

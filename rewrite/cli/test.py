@@ -16,33 +16,36 @@ from typing import TYPE_CHECKING, Any
 from rewrite.cli import options
 from rewrite.dialects import SETTING_FLAGS
 from rewrite.engine.program import Program
-from rewrite.errors import RewriteError, printable
+from rewrite.errors import RewriteError, Source, printable
+from rewrite.io.files import encoded_like, read_bytes
+from rewrite.loading import locate, program_from
 
 if TYPE_CHECKING:
+    from rewrite.testing.expectations import Verdict
     from rewrite.testing.tester import Options, Outcome
 
 _JSON_VERSION = 1
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_rules(parser)
     add = parser.add_argument
     add("--seed", type=int, metavar="N", help="repeat the run that printed this seed")
-    add("--examples", type=_positive, metavar="N", help="graphs to try for each rule (500)")
+    add(
+        "--examples",
+        type=options.whole_number(1),
+        metavar="N",
+        help="graphs to try for each rule (500)",
+    )
     for name, about in SETTING_FLAGS.items():
-        add(f"--{name}", type=_positive, metavar="N", help=about)
+        add(f"--{name}", type=options.whole_number(1), metavar="N", help=about)
     add("--special-values", action="store_true", help="add NaN, infinities and empty tensors")
     add("--rule", action="append", default=[], metavar="NAME", help="test this rule, in any case")
     add("--replay", type=Path, metavar="FILE.json", help="try a saved failure, and nothing else")
     add(
         "--save", type=Path, default=Path(".rewrite"), metavar="DIR", help="for failures (.rewrite)"
     )
+    add("--update", action="store_true", help="write each result into its test's `expect`")
     add("--json", action="store_true", help="print the outcomes as JSON")
     options.add_params(parser)
 
@@ -73,6 +76,9 @@ def _run(args: argparse.Namespace) -> int:
     settings |= {name: getattr(args, name) for name in SETTING_FLAGS if getattr(args, name)}
     seed = random.randrange(10**6) if args.seed is None else args.seed
     chosen = Options(seed, args.examples, args.special_values, settings, params)
+    if args.update:
+        return _update(rules, args, params)
+    verdicts = [] if args.replay or args.rule else _expectations(rules, args, params)
     records = []
     for outcome in _replayed(rules, args, chosen) if args.replay else _tested(rules, args, chosen):
         record = _record(outcome)
@@ -82,11 +88,19 @@ def _run(args: argparse.Namespace) -> int:
             record |= _kept(outcome, args, chosen)
         records.append(record)
     statuses = Counter(record["status"] for record in records)
+    statuses.update("failed" if verdict.faults else "passed" for verdict in verdicts)
     failed = statuses["failed"] + statuses["unfired"]
     if args.json:
-        print(
-            json.dumps({"rewrite_format": _JSON_VERSION, "seed": seed, "rules": records}, indent=1)
-        )
+        tests = [
+            {
+                "test": verdict.test.name.text,
+                "status": "failed" if verdict.faults else "passed",
+                "faults": [fault.message for fault in verdict.faults],
+            }
+            for verdict in verdicts
+        ]
+        whole = {"rewrite_format": _JSON_VERSION, "seed": seed, "rules": records, "tests": tests}
+        print(json.dumps(whole, indent=1))
     elif not args.replay:
         counts = {"passed": statuses["passed"], "failed": failed, "skipped": statuses["skipped"]}
         summary = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
@@ -95,6 +109,41 @@ def _run(args: argparse.Namespace) -> int:
         hint = "`--rule NAME` tries a rule that is skipped for being part of a pipeline"
         raise RewriteError("nothing was tested", hint=hint if records else "the file has no rules")
     return int(failed > 0)
+
+
+def _expectations(
+    rules: Program, args: argparse.Namespace, params: dict[str, Any]
+) -> list[Verdict]:
+    from rewrite.testing.expectations import run_test, tests_of
+
+    verdicts = [run_test(rules.module, test, params) for test in tests_of(rules)]
+    for verdict in () if args.json or args.update else verdicts:
+        print(printable(str(verdict)), flush=True)
+    return verdicts
+
+
+def _update(rules: Program, args: argparse.Namespace, params: dict[str, Any]) -> int:
+    from rewrite.io.output import write_files
+    from rewrite.testing.expectations import updated
+
+    (path, entry), source = locate(args.rules), rules.module.source
+    verdicts = _expectations(rules, args, params)
+    if not verdicts:
+        raise RewriteError(f"{path} has no `test` to update")
+    text = updated(source, verdicts)
+    if text != source.text:
+        rules = program_from(Source(source.name, text), path, entry, None)
+        was, verdicts = verdicts, _expectations(rules, args, params)
+        write_files({path: encoded_like(text, read_bytes(path, "rule_file_bytes"))})
+        for old, new in zip(was, verdicts, strict=True):
+            if old.test.span.text != new.test.span.text:
+                print(printable(f"test {old.test.name.text}: updated"))
+    failed = [verdict for verdict in verdicts if verdict.faults]
+    for verdict in failed:
+        print(printable(str(verdict)))
+    if text == source.text and not failed:
+        print("nothing to update")
+    return int(bool(failed))
 
 
 def _tested(rules: Program, args: argparse.Namespace, chosen: Options) -> Iterator[Outcome]:

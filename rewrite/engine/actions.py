@@ -18,9 +18,10 @@ from rewrite.engine.templates import (
 from rewrite.errors import RewriteError, did_you_mean
 from rewrite.eval.context import CONTEXT, STRUCTURE, Env
 from rewrite.eval.data import UNKNOWN, NoValue, kind_of, leaves, truth
-from rewrite.eval.expressions import compile_value
+from rewrite.eval.expressions import compile_value, replaced_values
 from rewrite.ir.edit import Edit
 from rewrite.ir.equality import is_array
+from rewrite.ir.extract import extract
 from rewrite.ir.graph import Block, Op, Ports, Value, ports_of
 from rewrite.ir.inline import inline
 from rewrite.ir.order import position
@@ -35,7 +36,9 @@ _PlaceOf = Callable[[Env, Op | None], Place]
 
 def compile_action(clause: r.Clause) -> Callable[[Env], None]:
     act = _ACTIONS[type(clause)](clause)
-    topic = clause.target.label if isinstance(clause, r.Set) else STRUCTURE
+    topic = STRUCTURE
+    if isinstance(clause, r.Set):
+        topic = clause.target.note.name if clause.target.note else clause.target.label
 
     def action(env: Env) -> None:
         run: Run = env[CONTEXT]
@@ -120,14 +123,13 @@ def _first_producer(results: Slots) -> Op | None:
 
 
 def _implied_results(named: Sequence[r.Symbol], env: Env) -> tuple[Slots, Ports | None]:
-    """The results that the first `match` names, or else all of its op's."""
-    if named:
-        return [leaf for symbol in named for leaf in leaves(env[symbol.key])], None
-    head, dialect = env.get(r.HEAD), env[CONTEXT].graph.dialect
-    if type(head) is not Op:
-        return [v for op in leaves(head) if op for v in dialect.main_results(op)], None
-    found = list(dialect.main_results(head))
-    if dialect.has_ports or head.result_ports is None:
+    found, head = replaced_values(named, env), env.get(r.HEAD)
+    if (
+        named
+        or type(head) is not Op
+        or head.result_ports is None
+        or env[CONTEXT].graph.dialect.has_ports
+    ):
         return found, None
     return found, ports_of((n, p.stop - p.start) for n, p in head.result_ports.items())
 
@@ -222,13 +224,28 @@ def _inline(clause: r.Inline) -> _Act:
     return act
 
 
+def _extract(clause: r.Extract) -> _Act:
+    ops, naming = _records(clause.ops, Op), compile_value(clause.name)
+
+    def act(env: Env, edit: Edit) -> None:
+        name, members = naming(env), ops(env)
+        if not isinstance(name, str) or not name:
+            raise RewriteError("a function's name is some text", clause.name.span)
+        if not members:
+            raise NoValue
+        env[CONTEXT].count("new_ops", clause)
+        extract(edit, members, name)
+
+    return act
+
+
 def _fresh(clause: r.Fresh) -> _Act:
     model = compile_value(clause.like)
     naming = compile_value(clause.name) if clause.name else None
-    key = clause.target.key
+    key, word = clause.target.key, clause.target.text
 
     def act(env: Env, edit: Edit) -> None:
-        like, name = model(env), naming(env) if naming else key
+        like, name = model(env), naming(env) if naming else word
         if like is None or name is None:
             raise NoValue
         if isinstance(like, str):
@@ -238,7 +255,7 @@ def _fresh(clause: r.Fresh) -> _Act:
         if not isinstance(name, str) or not name:
             raise RewriteError("a variable's name is some text", (clause.name or clause).span)
         if naming is None and isinstance(like, Value):
-            name = f"{like.variable.wanted_name or like.name}@{key}"
+            name = f"{like.variable.wanted_name or like.name}@{word}"
         env[CONTEXT].build(MATCH_ITEMS + (len(name) >> 4))
         env[key] = edit.fresh(env[CONTEXT].block, name, like, keep_name=naming is not None)
 
@@ -256,7 +273,7 @@ def _set(clause: r.Set) -> _Act:
         run.retain(data)
         for record in subjects(env):
             if note is not None:
-                edit.set_note(record, label, data, run.notes[label])
+                edit.set_note(record, note.name, data, run.notes[note.name])
             elif isinstance(record, Op):
                 removed = data is None and may_remove
                 value = (
@@ -284,5 +301,6 @@ _ACTIONS: dict[type, Callable[[Any], _Act]] = {
     r.Redirect: _redirect,
     r.Fresh: _fresh,
     r.Inline: _inline,
+    r.Extract: _extract,
     r.Set: _set,
 }

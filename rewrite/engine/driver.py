@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from rewrite.engine.groups import Groups
+from rewrite.engine.ordered_groups import OrderedGroups
 from rewrite.engine.rule import CompiledRule
 from rewrite.engine.run import MATCH_ITEMS, Run
 from rewrite.eval.context import Env
@@ -54,8 +55,10 @@ def repeat(rules: Sequence[CompiledRule], run: Run) -> None:
 def rows(query: CompiledRule, run: Run) -> tuple[dict[str, Any], ...]:
     found: dict[Hashable, dict[str, Any]] = {}
 
+    columns = [symbol for symbol in query.node.found if symbol.key == symbol.name]
+
     def add(env: Env) -> bool:
-        row = {symbol.name: env[symbol.key] for symbol in query.node.found}
+        row = {symbol.name: env[symbol.key] for symbol in columns}
         if found.setdefault((root, query.identity(run, env)), row) is row:
             run.build(MATCH_ITEMS + len(row))
             for data in row.values():
@@ -108,7 +111,8 @@ def _of_type(rules: list[CompiledRule], op: Op) -> list[CompiledRule]:
 
 
 def _lone_pass(rule: CompiledRule, run: Run, once: bool) -> _Pass:
-    groups, spent = Groups(rule, run, once), False
+    kind = OrderedGroups if rule.group and rule.group.is_ordered else Groups
+    groups, spent = kind(rule, run, once), False
 
     def visit(ops: Sequence[Op] | None) -> None:
         nonlocal groups, spent
@@ -116,8 +120,9 @@ def _lone_pass(rule: CompiledRule, run: Run, once: bool) -> _Pass:
         if spent:
             return
         if rule.group_keys is not None:
-            groups = Groups(rule, run, once) if ops is None else groups
-            groups.fire_at(_roots(rule, run, ops))
+            groups = kind(rule, run, once) if ops is None else groups
+            if ops is None or kind is Groups:  # The order is that of the whole program.
+                groups.fire_at(_roots(rule, run, ops))
         elif ops is None:
             _attempt(rule, None, run)
         spent = rule.depth == 0 and run.firings > before  # With no pattern, a rule fires once.

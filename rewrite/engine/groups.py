@@ -117,17 +117,21 @@ class Groups:
         while pending:
             members = pending.pop()
             if run.firings != start:
-                members = [member for member in members if self._is_still_good(member)]
+                members = self._still_good(members)
             outcome = self._attempt(members) if members else True
             if isinstance(outcome, Refusal):
                 pending += reversed(self._salvage(members, outcome))
 
-    def _is_still_good(self, member: Member) -> bool:
-        if not member.is_stale():
-            return True
-        self._groups[member.key][member] = None
-        self._collect(member.root, again=True)
-        return False
+    def _still_good(self, members: list[Member]) -> list[Member]:
+        """The others are matched again, and wait for a later turn."""
+        good = []
+        for member in members:
+            if member.is_stale():
+                self._groups[member.key][member] = None
+                self._collect(member.root, again=True)
+            else:
+                good.append(member)
+        return good
 
     def _salvage(self, members: list[Member], refusal: Refusal) -> list[list[Member]]:
         """Smaller groups that may be legal where the whole was not."""
@@ -145,15 +149,18 @@ class Groups:
         run.refused(refusal, tuple(filter(refusal.blocked.__contains__, matched)) or matched)
         return [free]
 
-    def _attempt(self, members: list[Member]) -> bool | Refusal:
-        rule, run, first = self._rule, self._run, members[0]
+    def _names(self, members: list[Member]) -> Env:
         columns = zip(*(member.bindings for member in members), strict=True)
         env: Env = dict(zip(self._keys, columns, strict=True))
-        env |= {key: env[key][0] for key in rule.group_keys or ()}
-        env |= {CONTEXT: run, ROOT: first.root}
+        return env | {key: env[key][0] for key in self._rule.group_keys or ()}
+
+    def _attempt(self, members: list[Member], env: Env | None = None) -> bool | Refusal:
+        rule, run, env = self._rule, self._run, self._names(members) if env is None else env
+        ops = members[0].ops if members else []
+        env |= {CONTEXT: run, ROOT: members[0].root if members else None}
         run.rule = rule.node
         run.begin_try()
-        run.block = first.ops[0].block if first.ops else run.graph.root
+        run.block = ops[0].block if ops else run.graph.root
         run.consumed += [op for member in members for op in member.consumed]
         run.kept += [op for member in members for op in member.kept]
         outcome = run.fire(rule.body, env)

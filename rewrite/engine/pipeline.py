@@ -9,8 +9,9 @@ from functools import cache, partial
 from typing import Any
 
 from rewrite.engine import driver
+from rewrite.engine.flows import compile_flow, solve
 from rewrite.engine.rule import CompiledRule, compile_rule
-from rewrite.engine.run import Run
+from rewrite.engine.run import Run, Stopped
 from rewrite.errors import RewriteError, did_you_mean
 from rewrite.eval.context import CONTEXT, STRUCTURE, Env
 from rewrite.eval.data import NoValue, leaves, spelled
@@ -33,6 +34,7 @@ class Compiler:
     def __init__(self, tracing: bool) -> None:
         self._clauses = ClauseCompiler(self._counted_step, strict=True)
         self.rule = cache(partial(compile_rule, tracing=tracing))
+        self._flow = cache(compile_flow)
         self.pipeline = cache(lambda node: self._steps(node.clauses))
 
     def _steps(self, steps: Sequence[r.Clause]) -> Step:
@@ -53,10 +55,14 @@ class Compiler:
                 batches = [names] if isinstance(step, r.Repeat) else [(name,) for name in names]
 
                 def fire(env: Env) -> None:
-                    for batch in filter(None, batches):
-                        _fire(env[CONTEXT], step, [self.rule(name.symbol.item) for name in batch])
+                    run = env[CONTEXT]
+                    for batch in batches:
+                        if rules := [n.symbol.item for n in batch if n.text not in run.skipped]:
+                            _fire(run, step, list(map(self.rule, rules)))
 
                 return fire
+            case r.Solve(flows=names):
+                return lambda env: self.solve([n.symbol.item for n in names], step, env[CONTEXT])
             case r.RunPipeline(pipeline=name):
                 return lambda env: self.pipeline(name.symbol.item)({CONTEXT: env[CONTEXT]})
             case r.On():
@@ -69,6 +75,11 @@ class Compiler:
         assert isinstance(step, r.Save)
         folder, naming = step.name, compile_value(step.name)
         return lambda env: setattr(env[CONTEXT].whole, "name", _folder(naming(env), folder))
+
+    def solve(self, flows: Sequence[r.Flow], step: r.Node, run: Run) -> None:
+        if flows:
+            with _observed(run, step, [flow.name.text for flow in flows]):
+                solve(flows, [spread for flow in flows for spread in self._flow(flow)], run)
 
     def _on(self, step: r.On) -> _Do:
         body, written = self._steps(step.body), step.target
@@ -122,6 +133,15 @@ def _enter(run: Run, unit: Unit, graph: Graph) -> None:
 
 
 def _fire(run: Run, step: r.Fire, rules: list[CompiledRule]) -> None:
+    with _observed(run, step, [rule.node.name.text for rule in rules]):
+        if isinstance(step, r.Repeat):
+            driver.repeat(rules, run)
+        else:
+            driver.once(rules[0], run)
+
+
+@contextmanager
+def _observed(run: Run, step: r.Node, names: list[str]) -> Iterator[None]:
     whole, graph = run.whole, run.graph
     if (
         run.unit is whole
@@ -129,12 +149,12 @@ def _fire(run: Run, step: r.Fire, rules: list[CompiledRule]) -> None:
         and not any(p.startup is graph for p in whole.parts.values())
     ):
         raise RewriteError("this program is split already", step.span, "write `on parts { ... }`")
-    names = [rule.node.name.text for rule in rules]
     run.observer.step_began(names, run.program, graph)
-    if isinstance(step, r.Repeat):
-        driver.repeat(rules, run)
-    else:
-        driver.once(rules[0], run)
+    try:
+        yield
+    except Stopped:
+        run.observer.step_ended(names, run.program, graph)
+        raise
     run.observer.step_ended(names, run.program, graph)
     run.rule, run.block = None, graph.root
     run.end_step()

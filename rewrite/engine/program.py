@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,8 @@ from rewrite import gc_pause
 from rewrite.engine import driver
 from rewrite.engine.log import Event, Observer
 from rewrite.engine.pipeline import Compiler
-from rewrite.engine.run import Run
-from rewrite.errors import Diagnostic, RewriteError
+from rewrite.engine.run import Run, Stopped
+from rewrite.errors import Diagnostic, RewriteError, did_you_mean
 from rewrite.eval.budget import TooMuchWork
 from rewrite.eval.context import CONTEXT
 from rewrite.eval.data import NoValue
@@ -20,6 +21,7 @@ from rewrite.eval.params import checked, checked_params
 from rewrite.io.programs import read_unit
 from rewrite.ir import project
 from rewrite.ir.unit import Unit
+from rewrite.match.recursion import room_for_recursion
 from rewrite.sema import rule_ir as r
 from rewrite.sema.module import Module
 
@@ -33,6 +35,9 @@ class Program:
         self.entry_name = entry if isinstance(entry, str) else None
         self._entry = module.entry(entry) if isinstance(entry, str) else entry
         self._compilers = {tracing: Compiler(tracing) for tracing in (False, True)}
+        self._skipped = frozenset[str]()
+        self._stop_after: int | None = None
+        self._recurs = any(any(each.find(r.Recursion)) for each in module.patterns.values())
         options = {n: r.ParamType(kind, optional=True) for n, kind in self.dialect.options.items()}
         self._types = options | {name: param.type for name, param in module.params.items()}
         for item in self.needs if entry is not None else ():
@@ -50,6 +55,21 @@ class Program:
     @cached_property
     def needs(self) -> list[r.Item]:
         return self.module.needs(self.entry)
+
+    @cached_property
+    def _unsolved(self) -> list[r.Flow]:
+        """The flows that no step solves. They are solved first."""
+        steps = (step for each in (self.entry, *self.needs) for step in each.find(r.Solve))
+        solved = {name.symbol.item for step in steps for name in step.flows}
+        return [item for item in self.needs if isinstance(item, r.Flow) and item not in solved]
+
+    def limit_to(self, skipped: Collection[str], stop_after: int | None) -> None:
+        """Leave rules out, or stop early, to find the firing that does harm."""
+        fired = [item.name.text for item in self.needs if isinstance(item, r.Rule)]
+        for name in (name for name in skipped if name not in fired):
+            hint = did_you_mean(name, fired) or "its rules are " + ", ".join(fired)
+            raise RewriteError(f"this run has no rule `{name}` to skip", hint=hint)
+        self._skipped, self._stop_after = frozenset(skipped), stop_after
 
     def check_params(self, given: Mapping[str, Any]) -> dict[str, Any]:
         return checked_params(given, self._types)
@@ -69,10 +89,17 @@ class Program:
 
     def run(self, unit: Unit, params: Mapping[str, Any], observer: Observer) -> list[Event]:
         run, compiler = Run(unit, params, observer), self._compilers[observer.wants_misses]
+        run.skipped, run.stop_after = self._skipped, self._stop_after
         try:
-            self.prepare(run)
-            for pipeline in (*self.module.requirements, self.entry):
-                compiler.pipeline(pipeline)({CONTEXT: run})
+            with room_for_recursion() if self._recurs else nullcontext():
+                self.prepare(run)
+                compiler.solve(self._unsolved, self.entry, run)
+                for pipeline in (*self.module.requirements, self.entry):
+                    compiler.pipeline(pipeline)({CONTEXT: run})
+        except Stopped:
+            last = [f"; the last was: {event}" for event in run.log if event.kind == "fired"][-1:]
+            run.rule, run.program = None, "main"
+            run.warn(f"stopped after {run.firings:,} of the firings{''.join(last)}", self.entry)
         except TooMuchWork as error:
             raise RewriteError(str(error), (run.rule or self.entry).name.span) from None
         except RecursionError:

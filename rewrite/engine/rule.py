@@ -24,6 +24,7 @@ class CompiledRule:
     outlines: tuple[Outline, ...]
     search: Step
     body: Step
+    group: r.Group | None
     #: None without `group by`.
     group_keys: tuple[Hashable, ...] | None
     floating: tuple[Hashable, ...]
@@ -55,6 +56,7 @@ def compile_rule(node: r.Routine, tracing: bool) -> CompiledRule:
         outlines(root.pattern) if root else (),
         chain(compiler.clauses(search, backtrack=True), _report),
         chain(compiler.clauses(body, backtrack=False)),
+        group,
         tuple(name.key for name in group.keys) if group else None,
         tuple(symbol.key for symbol in node.floating),
         sum(_depth(clause.pattern) for clause in node.find(r.PatternClause)),

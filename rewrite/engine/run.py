@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from rewrite.engine.log import Event, Observer
@@ -24,6 +24,10 @@ MATCH_ITEMS = 24
 FEW = 8
 
 
+class Stopped(Exception):
+    """The run has had as many firings as it was to have."""
+
+
 class Run(Search):
     def __init__(self, whole: Unit, params: Mapping[str, Any], observer: Observer) -> None:
         super().__init__(whole.graph, params)
@@ -39,6 +43,9 @@ class Run(Search):
         #: What firings changed since the worklist last looked.
         self.touched: list[Op | Value] = []
         self.firings = 0
+        #: The rules that are left out, and the number of firings at which the run stops.
+        self.skipped: Collection[str] = ()
+        self.stop_after: int | None = None
         self._most_firings = self._first_firing = 0
         self._said: set[object] = set()
         self._most = {name: limit(name, len(whole.graph)) for name in ("new_ops", "steps")}
@@ -65,6 +72,8 @@ class Run(Search):
         try:
             if body(env):
                 outcome = True
+                if self.firings == self.stop_after and edit.has_begun:
+                    raise Stopped
                 if edit.commit():
                     self._record(edit, matched)
                 else:

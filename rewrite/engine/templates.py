@@ -248,8 +248,9 @@ class Results:
 
     def _item(self, item: r.Expr | r.Pattern) -> _Gather:
         if not isinstance(item, r.Expr):
-            self._new.append(key := item.key if isinstance(item, r.Bind) else None)
-            return lambda env, site: [key or "unused"]
+            self._new.append(item.key if isinstance(item, r.Bind) else None)
+            word = item.text if isinstance(item, r.Bind) else "unused"
+            return lambda env, site: [word]
         name = item.operand if isinstance(item, r.Star) else item
         if isinstance(name, r.Ref) and name.symbol.is_local:
             self._bound.append(name.key)

@@ -85,7 +85,7 @@ def _topics(definition: r.Def) -> set[str]:
     found = set()
     for node in (node for each in with_defs(definition) for node in each.find(r.Expr)):
         if isinstance(node, r.Field):
-            found.add(topic_of(node.label))
+            found |= {topic_of(node.label), node.note.name} if node.note else {topic_of(node.label)}
         elif isinstance(node, r.Ref) and hasattr(node.symbol.function, "reads_graph"):
             found.add(STRUCTURE if node.symbol.kind == "built-in" else ANYTHING)
         elif isinstance(node, r.Ref) and node.symbol.kind == "program":

@@ -26,6 +26,9 @@ class Context(Budget):
         self.params = dict(params)
         self.notes: dict[str, Any] = {}  # The default of each.
         self.queries: dict[str, tuple[dict[str, Any], ...]] = {}
+        #: The file's `let`s that have been asked for. They look at the main program.
+        self.lets: dict[str, Any] = {}
+        self.main = graph
         self.part: str | None = None
         self.parts: Mapping[str, Graph] = {}
         self.startup: Graph | None = None

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
+from rewrite.errors import RewriteError
 from rewrite.eval.calls import callee_of, compile_call
 from rewrite.eval.closures import FAULTS, compile_binding, compile_items, fault, guarded
 from rewrite.eval.context import CONTEXT, Env, Evaluate
@@ -18,14 +20,17 @@ from rewrite.eval.data import (
     holds_unknown,
     is_unknown,
     items_of,
+    leaves,
     negate,
     some,
+    spelled,
     truth,
 )
 from rewrite.eval.fields import PROGRAM, field_getters, other_field
 from rewrite.eval.operators import RELATIONS, compute, subscript
 from rewrite.eval.type_tests import compile_type_test
-from rewrite.ir.graph import Value
+from rewrite.ir.equality import is_array
+from rewrite.ir.graph import Op, Value
 from rewrite.ir.types import TensorType
 from rewrite.sema import rule_ir as r
 
@@ -97,6 +102,13 @@ def compile_expr(expr: r.Expr) -> Evaluate:
             return lambda env: then(env) if truth(test(env)) else otherwise(env)
         case r.Subscript():
             return _subscript(expr)
+        case r.FString(pieces=pieces):
+            parts = list(map(compile_expr, pieces))
+            return lambda env: env[CONTEXT].made("".join([part(env) for part in parts]))
+        case r.Formatted():
+            return _formatted(expr)
+        case r.Replaced(implied=implied):
+            return lambda env: x[0] if len(x := replaced_values(implied, env)) == 1 else tuple(x)
         case r.Slice():
             return _slice(expr)
     raise TypeError(f"{expr} has no value by itself")
@@ -114,6 +126,8 @@ def _name(symbol: r.Symbol) -> Evaluate:
         return lambda env: env[CONTEXT].params[name]
     if symbol.kind == "query":
         return lambda env: env[CONTEXT].queries[name]
+    if symbol.kind == "let":
+        return _file_let(symbol.item)
     if symbol.kind == "setting":
         return lambda env: env[CONTEXT].graph.dialect.settings()[name]
     if symbol.kind != "program":  # A function, as the `key` of another.
@@ -124,9 +138,57 @@ def _name(symbol: r.Symbol) -> Evaluate:
     return lambda env: getattr(env[CONTEXT], name)
 
 
+def _file_let(item: r.FileLet) -> Evaluate:
+    name = item.name.text
+
+    def evaluate(env: Env) -> Any:
+        context = env[CONTEXT]
+        if name not in context.lets:
+            present = context.graph, context.block
+            context.graph, context.block = context.main, context.main.root
+            try:
+                context.lets[name] = compile_value(item.value)({CONTEXT: context})
+            except NoValue:
+                raise RewriteError(f"`{name}` computes with none", item.name.span) from None
+            finally:
+                context.graph, context.block = present
+            context.retain(context.lets[name])
+        return context.lets[name]
+
+    return evaluate
+
+
+def _formatted(expr: r.Formatted) -> Evaluate:
+    value, manner = compile_expr(expr.value), expr.spec and compile_expr(expr.spec)
+
+    def evaluate(env: Env) -> str:
+        data, spec = value(env), manner(env) if manner else ""
+        env[CONTEXT].go_through(data)
+        if not spec:
+            return spelled(data, expr.is_quoted)
+        if is_unknown(data):
+            raise NoValue
+        env[CONTEXT].spend(sum(int(digits[:18]) for digits in re.findall(r"\d+", spec)))
+        data = data.item() if is_array(data) and data.ndim == 0 else data
+        is_number = type(data) in (int, float) and not expr.is_quoted
+        return format(data if is_number else spelled(data, expr.is_quoted), spec)
+
+    return guarded(lambda text: text, expr, evaluate)
+
+
+def replaced_values(named: Sequence[r.Symbol], env: Env) -> list[Any]:
+    """The results that the first `match` names, or else all of its op's."""
+    if named:
+        return [leaf for symbol in named for leaf in leaves(env[symbol.key])]
+    head, dialect = env.get(r.HEAD), env[CONTEXT].graph.dialect
+    if type(head) is Op:
+        return list(dialect.main_results(head))
+    return [value for op in leaves(head) if op for value in dialect.main_results(op)]
+
+
 def _field(expr: r.Field) -> Evaluate:
     base, label = compile_expr(expr.value), expr.label
-    getters = field_getters(label, expr.note is not None)
+    getters = field_getters(label, expr.note.name if expr.note else None)
 
     def evaluate(env: Env) -> Any:
         subject = base(env)

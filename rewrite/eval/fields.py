@@ -10,7 +10,7 @@ from rewrite.errors import did_you_mean
 from rewrite.eval.context import ANYTHING, STRUCTURE, Context
 from rewrite.eval.data import NoValue, holds_unknown, kind_of
 from rewrite.ir.equality import is_array
-from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable
+from rewrite.ir.graph import Block, Edge, Graph, Op, Ports, Value, Variable, program_order
 from rewrite.ir.types import DTYPE_OF_NUMPY, DTYPES, TensorType
 
 Getter: TypeAlias = Callable[[Any, Context], Any]
@@ -29,8 +29,12 @@ def _by_port(values: list[Value | None], ports: Ports | None) -> dict[str, Any]:
     return {name: tuple(values[part]) for name, part in (ports or {}).items() if values[part]}
 
 
-def _visible(values: Iterable[Value]) -> tuple[Value, ...]:
+def visible(values: Iterable[Value]) -> tuple[Value, ...]:
     return tuple(value for value in dict.fromkeys(values) if not value.variable.is_resource)
+
+
+def _ends(edges: Iterable[Edge]) -> tuple[Op, ...]:
+    return tuple(sorted({op for op, _, _ in edges}, key=program_order))
 
 
 def own_attrs(op: Op) -> dict[str, Any]:
@@ -38,16 +42,16 @@ def own_attrs(op: Op) -> dict[str, Any]:
     return {name: value for name, value in op.attrs.items() if name not in incidental}
 
 
-def _all_values(block: Block) -> list[Value]:
+def all_values(block: Block) -> list[Value]:
     return [value for variable in block.last for value in reversed(list(block.values(variable)))]
 
 
 def _inputs(block: Block) -> tuple[Value, ...]:
-    return _visible(value for value in _all_values(block) if not value.producer and value.readers)
+    return visible(value for value in all_values(block) if not value.producer and value.readers)
 
 
 def _outputs(block: Block) -> tuple[Value, ...]:
-    return _visible(value for value in _all_values(block) if value.exits)
+    return visible(value for value in all_values(block) if value.exits)
 
 
 def last_value(variable: Variable | None, block: Block) -> Value | None:
@@ -92,8 +96,8 @@ _OP: dict[str, Getter] = {
     "results": lambda op, _: tuple(op.results),
     "inputs": lambda op, _: _by_port(op.operands, op.operand_ports),
     "outputs": lambda op, _: _by_port(op.results, op.result_ports),
-    "reads": lambda op, _: _visible(op.reads()),
-    "writes": lambda op, _: _visible(op.writes()),
+    "reads": lambda op, _: visible(op.reads()),
+    "writes": lambda op, _: visible(op.writes()),
     "attrs": lambda op, _: own_attrs(op),
     "pure": lambda op, _: op.block.graph.dialect.is_pure(op),
     "parent": lambda op, _: op.block.owner,
@@ -132,22 +136,31 @@ _TABLES: dict[type, dict[str, Getter]] = {
 #: Names that a note or a `set` cannot take.
 BUILT_IN = _VALUE.keys() | _OP.keys()
 OF_OPS = frozenset(_OP)
+#: A note or an attribute of the same name comes first.
+EDGES: dict[str, Callable[[Op], Iterable[Edge]]] = {
+    "predecessors": Op.edges_in,
+    "successors": Op.edges_out,
+}
 _STEADY = {"name", "type", "persistable", "is_input", *_TYPE}
 
 
 def topic_of(label: str) -> str:
     """What must change for the field to change."""
-    if label in ("attrs", "pure", "const", "is_output", "uses"):
+    if label in ("attrs", "pure", "const", "is_output", "uses", *EDGES):
         return ANYTHING
     structural = any(label in table for table in _TABLES.values()) and label not in _STEADY
     return STRUCTURE if structural else label
 
 
-def field_getters(label: str, is_note: bool) -> dict[type, Getter]:
+def field_getters(label: str, note: str | None) -> dict[type, Getter]:
     """By the kind of subject. `other_field` serves the kinds that are not there."""
     by_kind = {kind: table[label] for kind, table in _TABLES.items() if label in table}
-    if is_note:
-        by_kind[Op] = by_kind[Value] = lambda it, context: it.notes.get(label, context.notes[label])
+    if note is not None:
+        by_kind[Op] = by_kind[Value] = lambda it, context: it.notes.get(note, context.notes[note])
+    elif label in EDGES:
+        by_kind[Op] = lambda op, _: (
+            op.attrs[label] if label in op.attrs else _ends(EDGES[label](op))
+        )
     by_kind.setdefault(Op, lambda op, _: op.attr(label))
     return by_kind
 

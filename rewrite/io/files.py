@@ -94,3 +94,8 @@ def decoded(data: bytes, name: str) -> Source:
 def source_of(text: str, name: str) -> Source:
     """Text with one kind of line end and no byte-order mark."""
     return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def encoded_like(text: str, original: bytes) -> bytes:
+    """A checkout on Windows keeps its line ends."""
+    return text.replace("\n", "\r\n" if b"\r\n" in original.replace(b"\0", b"") else "\n").encode()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from attrs import Factory, frozen
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from rewrite.errors import RewriteError, Source, Span
@@ -28,15 +29,26 @@ def _parser() -> Lark:
     return cached_parser("graph.lark")
 
 
-def read_graph(source: Source, choose: Callable[[str, Span], type[Dialect]]) -> Graph:
+@frozen
+class Defaults:
+    """For what a text leaves unsaid."""
+
+    settings: Mapping[str, Any] = Factory(dict)
+    variables: Mapping[str, Variable] = Factory(dict)
+    outputs: Sequence[str] | None = None
+
+
+def read_graph(
+    source: Source, choose: Callable[[str, Span], type[Dialect]], defaults: Defaults | None = None
+) -> Graph:
     """`choose` gets the name of the dialect that the text states."""
-    if not source.text.strip():
+    if not source.text.strip() and defaults is None:
         raise RewriteError(f"{source.name} is empty", hint=_EXAMPLE)
     try:
         version, dialect, *settings, body = _parser().parse(source.text).children
     except UnexpectedInput as error:
         raise _syntax_error(error, source) from None
-    return _Reader(source).read(version, dialect, settings, body, choose)
+    return _Reader(source, defaults or Defaults()).read(version, dialect, settings, body, choose)
 
 
 def _syntax_error(error: Any, source: Source) -> RewriteError:
@@ -52,8 +64,8 @@ def _syntax_error(error: Any, source: Source) -> RewriteError:
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
-        self._source, self._deepest = source, limit("nesting")
+    def __init__(self, source: Source, defaults: Defaults) -> None:
+        self._source, self._defaults, self._deepest = source, defaults, limit("nesting")
         #: The outputs of finished sub-blocks. A later sub-block may read them by name.
         self._escaped: dict[str, Variable] = {}
 
@@ -72,7 +84,7 @@ class _Reader:
         kind = choose(name, self._span(stated or body))
         given = {self._text(s.children[0]): self._data(s.children[1], None, 0) for s in settings}
         try:
-            graph = Graph(kind.blank(given))
+            graph = Graph(kind.blank({**self._defaults.settings, **given}))
         except (TypeError, ValueError) as error:
             raise self._error(f"these settings do not fit: {error}", settings[0]) from None
         self._root = Builder(graph.root)
@@ -92,6 +104,9 @@ class _Reader:
                 name = outputs.children[listed.index(None)]
                 raise self._error(f"nothing makes the output {self._text(name)}", name)
             block.listed_outputs = list(filter(None, listed))
+        elif block.parent is None and self._defaults.outputs is not None:
+            found = (block.find(name) or self._by_default(name) for name in self._defaults.outputs)
+            block.listed_outputs = list(filter(None, found))
         elif block.parent is None:
             made = (v for op in block for v in op.results if v and not v.readers and not v.next)
             block.listed_outputs = [v.variable for v in made if not v.variable.persistable]
@@ -155,7 +170,7 @@ class _Reader:
 
     def _operand(self, token: Token, builder: Builder) -> Variable:
         name = self._text(token)
-        found = builder.block.find(name) or self._escaped.get(name)
+        found = builder.block.find(name) or self._escaped.get(name) or self._by_default(name)
         if found is None:
             found = self._root.declare(name, UNKNOWN_TYPE)
             found.is_input = True
@@ -169,7 +184,17 @@ class _Reader:
             if given or found.scope is not block or found in block.last:
                 hint = f"in the {block.graph.dialect.name} dialect each name is written once"
                 raise self._error(f"{name} has a value already, or is read above", token, hint)
-        return found or builder.declare(name)
+        return found or self._by_default(name, builder) or builder.declare(name)
+
+    def _by_default(self, name: str, writer: Builder | None = None) -> Variable | None:
+        model = self._defaults.variables.get(name)
+        if model is None or (writer is not None and writer is not self._root):
+            return None
+        variable = self._root.declare(name, model.type)
+        variable.is_input, variable.persistable = model.is_input and not writer, model.persistable
+        if writer is None and model.contents is not None:
+            variable.contents = model.scope.entry(model).const
+        return variable
 
     def _data(self, node: Any, builder: Builder | None, depth: int) -> Any:
         if isinstance(node, Token):

@@ -7,15 +7,18 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rewrite import registry
-from rewrite.errors import RewriteError, Span
+from rewrite.errors import RewriteError, Source, Span
 from rewrite.io.files import read_source
 from rewrite.ir import project
 from rewrite.ir.dialect import Dialect
 from rewrite.ir.graph import Graph
 from rewrite.ir.unit import Unit
+
+if TYPE_CHECKING:
+    from rewrite.io.graph_reader import Defaults
 
 TEXT_SUFFIX = ".graph"
 #: The dialect of text that states none. It takes any ops.
@@ -92,14 +95,20 @@ def _read(source: Any, dialect: type[Dialect] | None, options: Mapping[str, Any]
             )
         return project.copy(source)
     if _is_text(source):
-        from rewrite.io.graph_reader import read_graph
-
-        return read_graph(read_source(source, "model_file_bytes"), partial(_for_text, dialect))
+        return read_text(read_source(source, "model_file_bytes"), dialect)
     if dialect is None:
         suffixes = [each.suffix for each in registry.dialects() if each.suffix != TEXT_SUFFIX]
         hint = f"name it {', '.join(suffixes)} or {TEXT_SUFFIX}"
         raise RewriteError(f"cannot tell what kind of program {source} is", hint=hint)
     return dialect.read(source, options)
+
+
+def read_text(
+    source: Source, dialect: type[Dialect] | None, defaults: Defaults | None = None
+) -> Graph:
+    from rewrite.io.graph_reader import read_graph
+
+    return read_graph(source, partial(_for_text, dialect), defaults)
 
 
 def _for_text(wanted: type[Dialect] | None, stated: str, span: Span) -> type[Dialect]:

@@ -13,7 +13,7 @@ from attrs import frozen
 from rewrite.errors import RewriteError
 from rewrite.ir.compat import Schema as Schema
 from rewrite.ir.compat import schema_from, spec_from
-from rewrite.ir.graph import Graph, Op, Ports, Value, Variable
+from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable
 from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import UNKNOWN_TYPE, TensorType
 from rewrite.ir.unit import Unit
@@ -95,6 +95,14 @@ class Dialect(ABC):
     def blank(cls, settings: Mapping[str, Any]) -> Dialect:
         """The dialect for a program that is read from text, with the given `settings`."""
         return cls()
+
+    def loop_carried(self, body: Block) -> Sequence[tuple[Variable, Variable]] | None:
+        """None if the sub-block is no loop's body; else each output with the input it becomes."""
+        return ()
+
+    def call_of(self, name: str, body: Block) -> tuple[str, Mapping[str, Any]]:
+        """For `extract`: the type and attributes of an op that calls the block as a function."""
+        raise RewriteError(f"the {self.name} dialect has no functions to extract ops into")
 
     def settings(self) -> Mapping[str, Any]:
         """Facts about the whole program. Rules read them by name, and its text states them."""

@@ -264,6 +264,11 @@ class Edit:
 
     # The end
 
+    @property
+    def has_begun(self) -> bool:
+        erasure = self.erasure
+        return bool(self.journal.undo or erasure.consumed or erasure.dropped or erasure.variables)
+
     def commit(self) -> bool:
         """Make the edit final, or raise `Refusal`. False if it changes nothing after all."""
         journal, graph = self.journal, self.graph

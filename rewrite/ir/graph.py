@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from importlib import import_module
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -407,6 +408,10 @@ class Graph:
 
     def __bool__(self) -> bool:
         return True
+
+    def __str__(self) -> str:
+        """As `.graph` text. Like the dialect, the printer is written in terms of these records."""
+        return str(import_module("rewrite.io.graph_printer").graph_text(self, whole=True))
 
     @cached_property
     def by_type(self) -> dict[str, dict[Op, None]]:

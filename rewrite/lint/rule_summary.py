@@ -108,7 +108,7 @@ class _Summariser:
                 for i, name in enumerate(targets):
                     part = Term("Subscript", None, (term, const(i)))
                     reader.names[name.key] = term if len(targets) == 1 else part
-            case r.Unless() | r.Require():
+            case r.Unless() | r.Require() | r.If() | r.For():
                 self.is_exact = False
 
     def _computes(self, term: Term, expr: r.Expr) -> None:
@@ -154,6 +154,13 @@ class _Summariser:
                 self.is_exact = False  # Each member has its own way through the alternatives.
                 reader.names |= {symbol.key: reader.unknown() for symbol in collected}
                 return Term("Star", None, (reader.hole("_"),))
+            case r.Argument(parameter=parameter, pattern=inner):
+                reader.names[parameter.key] = self._operand(inner, consumes)
+                return reader.names[parameter.key]
+            case r.Recursion(binds=binds):
+                self.is_exact = False
+                reader.names |= {bind.key: reader.unknown() for bind in binds}
+                return reader.hole("_")
             case r.Run(pattern=None):
                 return Term("Dots")
             case r.ListPattern(items=[only]) if only.span == node.span:  # A port's one value.
@@ -176,4 +183,6 @@ class _Summariser:
             names.setdefault(name.key, term if len(results) == 1 else Term("result", i, (term,)))
         if isinstance(pattern.name, r.Bind):
             names.setdefault(pattern.name.key, Term("producer", None, (term,)))
+        for clause in pattern.guard:
+            self._clause(clause)
         return term

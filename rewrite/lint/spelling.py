@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rewrite.errors import Diagnostic, did_you_mean
-from rewrite.eval.fields import BUILT_IN, OF_OPS
+from rewrite.eval.fields import BUILT_IN, EDGES, OF_OPS
 from rewrite.ir.types import DTYPE_OF_NUMPY, DTYPES
 from rewrite.lint.checked_file import CheckedFile
 from rewrite.sema import rule_ir as r
@@ -17,7 +17,12 @@ _OTHER_SPELLINGS = DTYPE_OF_NUMPY | {"float": "f32", "double": "f64", "half": "f
 def misspellings(file: CheckedFile) -> Iterator[Diagnostic]:
     for rule in file.routines:
         yield from _fields(rule, file)
-    for item in (*file.routines, *file.module.defs.values()):
+    for item in (
+        *file.routines,
+        *file.module.defs.values(),
+        *file.module.lets.values(),
+        *file.module.notes.values(),
+    ):
         for comparison in item.find(r.Compare):
             yield from _compared(comparison, file)
 
@@ -28,7 +33,7 @@ def _fields(rule: r.Routine, file: CheckedFile) -> Iterator[Diagnostic]:
         if not isinstance(field.value, r.Ref) or field.value.symbol not in known:
             continue
         what, labels = known[field.value.symbol]
-        if field.label not in labels | file.module.notes.keys():
+        if field.label not in labels and field.note is None:
             hint = did_you_mean(field.label, [*labels, *file.module.notes])
             yield Diagnostic(f"{what} `{field.label}`", field.span, hint, "warning")
 
@@ -48,7 +53,7 @@ def _known_fields(rule: r.Routine, file: CheckedFile) -> dict[r.Symbol, tuple[st
             labels = {label for each in attrs for label in each or ()}
             if not attrs or None in attrs:
                 labels = {field.label for field in rule.find(r.Field)}
-            labels |= OF_OPS | known.get(name.symbol, ("", set()))[1]
+            labels |= OF_OPS | EDGES.keys() | known.get(name.symbol, ("", set()))[1]
             known[name.symbol] = f"{' or '.join(op.head.types)} has no attribute", labels
     binders = (node for node in rule.find(r.Node) if isinstance(node, r.Let | r.For))
     rebound = {name.symbol for binder in binders for name in binder.targets}

@@ -59,7 +59,7 @@ class Reader:
                 return Term("Call", function.text, tuple(map(self.value, expr.children()[1:])))
             case r.NewOp():
                 return self._new_op(expr) if expr.head.types else self.unknown()
-            case r.Invalid():
+            case r.Invalid() | r.Replaced():
                 return self.unknown()
         return self.node(expr, list(map(self.value, expr.children())))
 

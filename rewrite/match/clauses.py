@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from operator import itemgetter
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from rewrite.errors import Diagnostic, RewriteError
 from rewrite.eval.closures import compile_binding, guarded
@@ -86,7 +87,8 @@ class ClauseCompiler:
             compiler.op(op, at)
 
         at = ROOT if clause is self.root else new_slot()
-        whole = PatternCompiler(isinstance(clause, r.Match), tracing)
+        guard = partial(evolve(self, tracing=tracing).clauses, backtrack=True)
+        whole = PatternCompiler(isinstance(clause, r.Match), tracing, guard)
         whole.options(clause.pattern, at, start)
         return joined(
             [*whole.links, store(r.HEAD, itemgetter(at))] if clause.is_first else whole.links

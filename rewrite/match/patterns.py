@@ -16,6 +16,7 @@ from rewrite.ir.dialect import spec_of
 from rewrite.ir.equality import is_array, same
 from rewrite.ir.graph import Op, Value
 from rewrite.ir.types import shortest_f32
+from rewrite.match.recursion import recursion
 from rewrite.match.sequences import share_out
 from rewrite.match.steps import (
     Link,
@@ -36,9 +37,11 @@ _Element = Callable[["PatternCompiler", r.Pattern, Hashable], None]
 
 
 class PatternCompiler:
-    def __init__(self, consumes: bool, tracing: bool) -> None:
+    def __init__(
+        self, consumes: bool, tracing: bool, guard: Callable[[Sequence[r.Clause]], list[Link]]
+    ) -> None:
         self.links = list[Link]()
-        self._consumes, self._tracing = consumes, tracing
+        self._consumes, self._tracing, self._guard = consumes, tracing, guard
 
     def emit(self, link: Link, node: r.Node, subject: Hashable) -> None:
         self.links.append(traced(link, node, subject) if self._tracing else link)
@@ -49,7 +52,7 @@ class PatternCompiler:
         self.links.append(either([joined([*unsetting(unset), *links]) for links in options]))
 
     def _apart(self, pattern: r.Pattern, at: Hashable, element: _Element) -> list[Link]:
-        branch = PatternCompiler(self._consumes, self._tracing)
+        branch = PatternCompiler(self._consumes, self._tracing, self._guard)
         element(branch, pattern, at)
         return branch.links
 
@@ -71,6 +74,7 @@ class PatternCompiler:
             results = new_slot()
             self.links.append(store(results, lambda env: env[at].results))
             self._side(op, op.results, at, results, "result_ports")
+        self.links += self._guard(op.guard)
 
     def _side(
         self, op: r.OpPattern, side: r.Side[r.Pattern], at: Hashable, values: Hashable, layout: str
@@ -161,6 +165,11 @@ class PatternCompiler:
         match pattern:
             case r.Alternatives():
                 self.options(pattern, at, element)
+            case r.Argument():
+                element(self, pattern.parameter, at)
+                element(self, pattern.pattern, at)
+            case r.Recursion():
+                self.links.append(recursion(pattern, lambda x: joined(self._apart(x, at, element))))
             case r.Optional(pattern=inner):
                 present = [
                     only_if(lambda env: env[at] is not None),

@@ -10,13 +10,25 @@ from attrs import Factory, define
 from rewrite.errors import RewriteError, Source, did_you_mean
 from rewrite.sema import rule_ir as r
 from rewrite.sema.expressions import lower_value
+from rewrite.sema.grouping import lower_group, with_keys_named
+from rewrite.sema.named_actions import Inliner
+from rewrite.sema.named_patterns import Expander, result_names
 from rewrite.sema.new_ops import lower_new_op, lower_results
-from rewrite.sema.op_form import peel
+from rewrite.sema.op_form import form_of, peel
 from rewrite.sema.patterns import PatternLowering
 from rewrite.sema.scope import Scope
 from rewrite.syntax.tree import Tree
 
-_BEGIN_BODY = frozenset("group replace insert move erase set redirect fresh inline".split())
+_BEGIN_BODY = frozenset(
+    "keyed_group replace insert move erase set redirect fresh inline extract".split()
+)
+#: Clauses that stand in one kind of place, and are lowered with what is around them.
+_ELSEWHERE = {
+    "group": "a rule has one `group by`, before its actions and outside any block",
+    "cut": "`cut by` and `cut after` stand just behind a `group by`, once each",
+    **dict.fromkeys(("join", "spread"), "this clause belongs in a flow, outside any block"),
+    **dict.fromkeys(("apply", "with_", "given", "expect"), "this clause belongs in a test"),
+}
 #: Clauses whose parts are all expressions.
 _SIMPLE: dict[str, type[r.Clause]] = {
     "where": r.Where,
@@ -24,6 +36,7 @@ _SIMPLE: dict[str, type[r.Clause]] = {
     "warn": r.Warn,
     "redirect": r.Redirect,
     "inline": r.Inline,
+    "extract": r.Extract,
     "save": r.Save,
 }
 
@@ -34,35 +47,54 @@ class ClauseLowering:
     floating: set[str] = Factory(set)
     #: The names among the results of the rule's first `match`.
     implied: list[str] = Factory(list)
+    first: Tree | None = None
+    inliner: Inliner = Factory(Inliner)
 
     def routine(self, routine: r.Routine, clauses: Sequence[Tree], scope: Scope) -> None:
+        clauses = with_keys_named(clauses)
         cut = next((at for at, clause in enumerate(clauses) if _begins_body(clause)), len(clauses))
-        first = next((t for clause in clauses for t in clause.walk() if t.kind == "match"), None)
-        search = self.block(clauses[:cut], scope, first if first in clauses else None)
+        self.first = next(
+            (t for clause in clauses for t in clause.walk() if t.kind == "match"), None
+        )
+        self.first = self.first if self.first in clauses else None
+        search = self.block(clauses[:cut], scope)
         routine.body_start, routine.found = len(search), tuple(scope.visible.values())
         routine.floating = tuple(
             scope.visible[n] for n in sorted(self.floating) if n in scope.visible
         )
-        routine.clauses = search + self.block(
-            clauses[cut:], scope, first if first in clauses else None
-        )
+        routine.clauses = search + self.block(clauses[cut:], scope)
+        for group in routine.clauses:
+            if isinstance(group, r.Group) and group.record and not group.record.symbol.uses:
+                group.record = None
 
-    def block(
-        self, clauses: Sequence[Tree], scope: Scope, first: Tree | None = None
-    ) -> tuple[r.Clause, ...]:
-        found = []
+    def block(self, clauses: Sequence[Tree], scope: Scope) -> tuple[r.Clause, ...]:
+        found: list[r.Clause] = []
         for clause in clauses:
             try:
-                found.append(self._clause(clause, scope))
-                if clause is first and (results := peel(clause.children[0])[1]):
-                    self.implied = results.names()
+                inlined = self.inliner.clauses_for(clause, scope)
+                found += (
+                    [self._clause(clause, scope)] if inlined is None else self.block(inlined, scope)
+                )
             except RewriteError as error:
                 scope.module.diagnostics += error.diagnostics
                 found.append(r.Invalid(clause.span))
                 for name in clause.walk():  # Or each would draw an error of its own.
-                    if name.kind == "name" and name.value not in scope.visible:
+                    if name.kind == "name" and name.key not in scope.visible:
                         scope.bind(name, "data")
         return tuple(found)
+
+    def patterns(self, scope: Scope, consumes: bool, floating: set[str]) -> PatternLowering:
+        return PatternLowering(scope, floating, consumes, self.block)
+
+    def _pattern(self, clause: Tree, scope: Scope, floating: set[str]) -> r.Pattern:
+        consumes = clause.kind == "match"
+        tree = Expander(scope, consumes).pattern(clause.children[0])
+        if clause is self.first:
+            stated = peel(clause.children[0])[1]
+            self.implied = (
+                stated.names() if stated else result_names(tree) if _is_call(clause, scope) else []
+            )
+        return self.patterns(scope, consumes, floating).whole(tree)
 
     def _clause(self, tree: Tree, scope: Scope) -> r.Clause:
         span = tree.span
@@ -73,25 +105,29 @@ class ClauseLowering:
         match tree:
             case Tree(kind, parts) if kind in _SIMPLE:
                 return _SIMPLE[kind](span, *map(value, parts))
-            case Tree("keep", [pattern]):
-                return r.Keep(span, PatternLowering(scope, self.floating).whole(pattern))
-            case Tree("match", [pattern]):
-                matched, is_first = (
-                    PatternLowering(scope, self.floating).whole(pattern),
-                    not scope.has(r.HEAD),
-                )
-                if is_first:
+            case Tree(kind) if kind in _ELSEWHERE:
+                raise RewriteError(_ELSEWHERE[kind], span)
+            case Tree("keep"):
+                return r.Keep(span, self._pattern(tree, scope, self.floating))
+            case Tree("match"):
+                if is_first := r.HEAD not in scope.visible:
                     scope.bind(Tree("name", [], r.HEAD, span), "op")
-                return r.Match(span, matched, None, is_first)
-            case Tree("unless", [pattern, condition]):
+                return r.Match(span, self._pattern(tree, scope, self.floating), None, is_first)
+            case Tree("unless", [_, condition]):
                 inner = scope.branch()
-                matched = PatternLowering(inner, set()).whole(pattern)
+                matched = self._pattern(tree, inner, set())
                 return r.Unless(span, matched, condition and lower_value(condition, inner))
             case Tree("let", [names, data]):
-                expr = value(data)
+                expr = (
+                    r.Replaced(span, self._implied(scope))
+                    if data.kind == "replaced"
+                    else value(data)
+                )
                 return r.Let(span, tuple(scope.bind(name, "data") for name in names.children), expr)
-            case Tree("group", [names]):
-                return _group(tree, names.children if names else [], scope)
+            case Tree("keyed_group"):
+                return lower_group(tree, scope)
+            case Tree("give", [data, target]):
+                return r.Give(span, value(data), target and _flow_note(target, scope))
             case Tree("example", [path]):
                 return r.Example(span, path.value, self.folders[span.source] / path.value)
             case Tree("if_", [condition, then, otherwise]):
@@ -122,10 +158,11 @@ class ClauseLowering:
                 model, text = value(like), value(naming)
                 return r.Fresh(span, scope.bind(name, "value"), model, text)
             case Tree("once" | "repeat" as kind, [names]):
-                rules = tuple(_item("rule", n, scope.module.rules, scope) for n in names.children)
-                return (r.Once if kind == "once" else r.Repeat)(span, rules)
+                return (r.Once if kind == "once" else r.Repeat)(span, _items("rule", names, scope))
+            case Tree("solve", [names]):
+                return r.Solve(span, _items("flow", names, scope))
             case Tree("run", [name]):
-                return r.RunPipeline(span, _item("pipeline", name, scope.module.pipelines, scope))
+                return r.RunPipeline(span, item_named(name, scope, "pipeline"))
             case Tree("on", [target, body]):
                 steps = self.block(body.children, scope.branch())
                 is_startup = (target.kind, target.value) == ("name", "startup")
@@ -152,10 +189,13 @@ class ClauseLowering:
         collected = [name for name in inner.visible if name in rebound or name not in scope.visible]
         return r.For(tree.span, targets, source, clauses, scope.collect(collected))
 
+    def _implied(self, scope: Scope) -> tuple[r.Symbol, ...]:
+        return tuple(scope.visible[name] for name in self.implied if name in scope.visible)
+
     def _replace(
         self, tree: Tree, subject: Tree, places: tuple[r.Placement, ...], scope: Scope
     ) -> r.Replace:
-        implied = tuple(scope.visible[name] for name in self.implied if name in scope.visible)
+        implied = self._implied(scope)
         if (op := lower_new_op(subject, scope)) is not None:
             return r.Replace(tree.span, op, places, None, implied)
         data, results, name = peel(subject)
@@ -165,25 +205,16 @@ class ClauseLowering:
         return r.Replace(tree.span, expr, places, side, implied)
 
 
+def _is_call(clause: Tree, scope: Scope) -> bool:
+    form = form_of(clause.children[0])
+    return form is not None and bool(scope.item(form.head, "pattern"))
+
+
 def _begins_body(clause: Tree) -> bool:
     return any(
         tree.kind in _BEGIN_BODY or (tree.kind == "call" and tree.children[0].value == "block")
         for tree in clause.walk()
     )
-
-
-def _group(tree: Tree, names: list[Tree], scope: Scope) -> r.Group:
-    keys = []
-    for name in names:
-        if name.value in scope.visible:
-            keys.append(scope.use(scope.visible[name.value], name.span))
-        else:
-            hint = (
-                did_you_mean(name.value, scope.visible) or "a key is a name bound above; use `let`"
-            )
-            scope.unknown("name", name, hint)
-    scope.lists |= scope.visible.keys() - {name.value for name in names}
-    return r.Group(tree.span, tuple(keys))
 
 
 def _places(places: Sequence[Tree], scope: Scope) -> tuple[r.Placement, ...]:
@@ -205,7 +236,27 @@ def _settable(target: Tree, scope: Scope) -> r.Field:
     return field
 
 
-def _item(kind: str, name: Tree, table: Mapping[str, r.Item], scope: Scope) -> r.Ref:
-    if name.value not in table:
-        return scope.unknown(kind, name, did_you_mean(name.value, table))
-    return scope.use(table[name.value].name.symbol, name.span)
+def _flow_note(target: Tree, scope: Scope) -> r.Field:
+    field = lower_value(target, scope)
+    if not (isinstance(field, r.Field) and field.note and field.note.kind == "flow"):
+        raise RewriteError("this is not the note of a flow, as `op.stages` may be", target.span)
+    return field
+
+
+def _items(kind: str, names: Tree, scope: Scope) -> tuple[r.Ref, ...]:
+    """Less those that a `without` leaves out."""
+    kept = (n for n in names.children if scope.item(n, kind) or not _is_dropped(n, kind, scope))
+    return tuple(item_named(name, scope, kind) for name in kept)
+
+
+def _is_dropped(name: Tree, kind: str, scope: Scope) -> bool:
+    """The file with the `without` may well have meant to define one of its own."""
+    return name.span.source is not scope.module.source and scope.names.is_left_out(name, kind)
+
+
+def item_named(name: Tree, scope: Scope, *kinds: str) -> r.Ref:
+    item = scope.item(name, *kinds)
+    if item is None:
+        hint = did_you_mean(name.value, scope.known(name, *kinds))
+        return scope.unknown(" or ".join(kinds), name, hint)
+    return scope.use(item.name.symbol, name.span)

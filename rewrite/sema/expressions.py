@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 from rewrite.errors import did_you_mean
 from rewrite.ir.types import DTYPES
 from rewrite.sema import rule_ir as r
-from rewrite.sema.op_form import of_kinds
+from rewrite.sema.named_patterns import op_types_named
+from rewrite.sema.op_form import of_kinds, spelled_name
 from rewrite.sema.scope import Scope
 from rewrite.syntax.tree import Tree
 
@@ -38,10 +40,16 @@ def _lower(tree: Tree, scope: Scope) -> r.Expr:
             return r.Literal(span, tree.value)
         case Tree("name"):
             return _name(tree, scope)
-        case Tree("field", [base, label]):
-            note = scope.module.notes.get(label.value)
-            symbol = scope.use(note.name.symbol, label.span).symbol if note else None
-            return r.Field(span, _lower(base, scope), label.value, symbol)
+        case Tree("field"):
+            return _field(tree, scope)
+        case Tree("text_block"):
+            return r.Literal(span, textwrap.dedent(tree.value).strip("\n"))
+        case Tree("fstring", pieces):
+            return r.FString(span, _items(pieces, scope))
+        case Tree("formatted", [value, spec], is_quoted):
+            return r.Formatted(span, _lower(value, scope), is_quoted, spec and _lower(spec, scope))
+        case Tree("argument", [parameter, _]):
+            return _lower(parameter, scope)
         case Tree("call", [callee, *arguments]):
             return _call(tree, callee, arguments, scope)
         case Tree("list" | "dict" | "pair" as kind, items):
@@ -90,11 +98,32 @@ def _items(items: Sequence[Tree], scope: Scope) -> tuple[r.Expr, ...]:
     )
 
 
+def _field(tree: Tree, scope: Scope) -> r.Expr:
+    (base, label), whole = tree.children, scope.as_name(tree)
+    if whole and (base.kind == "name" or scope.item(whole, "param", "query", "let", "pattern")):
+        return _name(whole, scope)
+    note = scope.item(label, "note", "flow")
+    if base.kind == "field" and scope.names.is_alias(alias := base.children[1]):  # op.gates.depth
+        spelled = Tree("name", [], f"{alias.value}.{label.value}", label.span)
+        if theirs := scope.item(spelled, "note", "flow"):
+            base, note = base.children[0], theirs
+    if note is None:
+        # Read as an attribute, it would be none without a word.
+        for other in scope.known(label, "note", "flow"):
+            if other.endswith(f".{label.value}") and not other.startswith("shipped."):
+                message = f"the note `{label.value}` of a file that is used with `as` is not meant"
+                scope.error(message, label.span, f"for that one, write `.{other}`", "warning")
+    symbol = scope.use(note.name.symbol, label.span).symbol if note else None
+    return r.Field(tree.span, _lower(base, scope), label.value, symbol)
+
+
 def _name(name: Tree, scope: Scope) -> r.Expr:
-    text, module, prelude = name.value, scope.module, scope.prelude
-    if text in scope.visible:
-        return scope.use(scope.visible[text], name.span)
-    if item := module.params.get(text) or module.queries.get(text):
+    text, prelude = name.value, scope.prelude
+    if name.key in scope.visible:
+        return scope.use(scope.visible[name.key], name.span)
+    if name.key in scope.implicit:
+        return scope.use(scope.implicit[name.key], name.span)
+    if item := scope.item(name, "param", "query", "let"):
         return scope.use(item.name.symbol, name.span)
     if text in DTYPES:
         return r.Literal(name.span, text)
@@ -103,16 +132,20 @@ def _name(name: Tree, scope: Scope) -> r.Expr:
         return scope.use(
             scope.predefined(text, "setting" if text in settings else "program"), name.span
         )
-    known = [*scope.visible, *module.params, *module.queries, *DTYPES, *prelude.values, *settings]
-    hint = f"call it: `{text}(...)`" if text in module.defs else did_you_mean(text, known)
+    if types := op_types_named(name, scope):
+        literals = (r.Literal(name.span, spelled_name(each)) for each in types)
+        return r.ListOf(name.span, tuple(literals))
+    known = [*scope.local_names(), *scope.known(name, "param", "query", "let")]
+    hint = did_you_mean(text, [*known, *DTYPES, *prelude.values, *settings])
+    hint = f"call it: `{text}(...)`" if scope.item(name, "def") else hint
     hint = f"write `{_PYTHON_SPELLING[text]}`" if text in _PYTHON_SPELLING else hint
     return scope.unknown("name", name, hint)
 
 
 def _function(name: Tree, scope: Scope) -> r.Ref:
-    text, defs, prelude = name.value, scope.module.defs, scope.prelude
-    if text in defs:
-        symbol = defs[text].name.symbol
+    text, prelude = name.value, scope.prelude
+    if item := scope.item(name, "def"):
+        symbol = item.name.symbol
     elif text in prelude.plug_ins:
         own = text in prelude.dialect.functions()
         symbol = scope.predefined(
@@ -121,9 +154,17 @@ def _function(name: Tree, scope: Scope) -> r.Ref:
     elif text in prelude.built_ins:
         symbol = scope.predefined(text, "built-in", prelude.built_ins[text])
     else:
-        hint = did_you_mean(text, [*defs, *prelude.plug_ins, *prelude.built_ins])
+        hint = did_you_mean(
+            text, [*scope.known(name, "def"), *prelude.plug_ins, *prelude.built_ins]
+        )
         if text in (prelude.dialect.op_types() or ()):
             hint = "an op stands only in a pattern or a replacement"
+        elif scope.item(name, "pattern"):
+            hint = f"`{text}` is a pattern, so it stands in `match`, `keep` or `unless`"
+        elif scope.item(name, "action"):
+            hint = f"`{text}` is an action, so it stands in `insert` or `replace`"
+        elif scope.item(name, "let"):
+            hint = f"`{text}` is a `let`, so it takes no brackets"
         return scope.unknown("function", name, hint)
     return scope.use(symbol, name.span)
 
@@ -131,14 +172,14 @@ def _function(name: Tree, scope: Scope) -> r.Ref:
 def _call(tree: Tree, callee: Tree, arguments: list[Tree], scope: Scope) -> r.Expr:
     named = of_kinds(arguments, "attribute")
     given = [argument for argument in arguments if argument not in named]
-    if callee.kind == "field":
+    if name := scope.as_name(callee):
+        function = _function(name, scope)
+    elif callee.kind == "field":
         label, methods = callee.children[1].value, scope.prelude.methods
         if label not in methods:
             scope.error(f"unknown method `{label}`", callee.span, did_you_mean(label, methods))
         function = r.Ref(callee.span, scope.predefined(".", "built-in"))
         given = [callee.children[0], Tree("literal", [], label, tree.span), *given]
-    elif callee.kind == "name":
-        function = _function(callee, scope)
     else:
         return scope.error("this is not the name of a function", callee.span)
     if isinstance(item := function.symbol.item, r.Def) and not of_kinds(given, "star"):
@@ -153,10 +194,10 @@ def _call(tree: Tree, callee: Tree, arguments: list[Tree], scope: Scope) -> r.Ex
 
 def _option(option: Tree, scope: Scope) -> r.Attribute[r.Expr]:
     label, value = option.children
-    is_function = label.value == "key" and value.kind == "name" and value.value not in scope.visible
-    return r.Attribute(
-        option.span, label.value, (_function if is_function else _lower)(value, scope)
-    )
+    name = scope.as_name(value)
+    is_function = label.value == "key" and bool(name) and value.key not in scope.visible
+    lowered = _function(name, scope) if name and is_function else _lower(value, scope)
+    return r.Attribute(option.span, label.value, lowered)
 
 
 def _comprehension(tree: Tree, element: Tree, steps: list[Tree], scope: Scope) -> r.Expr:
@@ -174,7 +215,7 @@ def _comprehension(tree: Tree, element: Tree, steps: list[Tree], scope: Scope) -
 
 
 def _subscript(tree: Tree, base: Tree, indexes: list[Tree], scope: Scope) -> r.Expr:
-    is_type = base.kind == "name" and base.value in DTYPES and not scope.has(base.value)
+    is_type = base.kind == "name" and base.value in DTYPES and not scope.has(base)
     is_type |= base.kind == "field" and base.children[1].value == "dtype"
     subject = _lower(base, scope)
     if is_type and [index.kind for index in indexes] == ["ellipsis"]:
@@ -228,9 +269,9 @@ def _dim(tree: Tree, scope: Scope) -> r.Pattern:
         return r.Alternatives(tree.span, tuple(_dim(option, scope) for option in tree.children))
     if is_blank(tree):
         return r.Wildcard(tree.span)
-    if _is_new(tree, scope) or (tree.kind == "name" and tree.value in scope.dims):
+    if _is_new(tree, scope) or (tree.kind == "name" and tree.key in scope.dims):
         bind = scope.bind(tree, "dim")
-        scope.dims[bind.text] = bind.symbol
+        scope.dims[tree.key] = bind.symbol
         return bind
     return constant(_lower(tree, scope))
 
@@ -244,4 +285,4 @@ def is_blank(tree: Tree) -> bool:
 
 
 def _is_new(tree: Tree, scope: Scope) -> bool:
-    return tree.kind == "name" and not scope.has(tree.value) and tree.value not in (*DTYPES, "_")
+    return tree.kind == "name" and not scope.has(tree) and tree.value not in (*DTYPES, "_")

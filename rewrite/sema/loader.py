@@ -12,24 +12,27 @@ from attrs import Factory, define, frozen
 from rewrite import registry
 from rewrite.errors import Diagnostic, RewriteError, Source, Span, did_you_mean
 from rewrite.io.files import read_source, shipped
+from rewrite.sema.namespaces import Namespaces, Use
 from rewrite.syntax.parser import parse_file
 from rewrite.syntax.tokens import code_in, scan
 from rewrite.syntax.tree import Tree
 
-_KINDS = {"define": "def", "short_rule": "rule"}
-#: These two are both read by a bare name.
-_RIVALS = {"param": "query", "query": "param"}
+#: `dialect any` serves the dialect of the file that uses it. By itself, it serves this one.
+_ANY, _FOR_ANY = "any", "plain"
+_RETIRED = "retired"
 
 
 @define
 class Files:
     source: Source
+    #: The dialect's name, and where a file gives it.
+    dialect: tuple[str, Span] | None = None
     #: The text of each of these spans is a name.
-    dialect: Span | None = None
     packs: list[Span] = Factory(list)
-    #: By kind and name.
-    items: dict[tuple[str, str], Tree] = Factory(dict)
+    names: Namespaces = Factory(Namespaces)
     requirements: list[Tree] = Factory(list)
+    #: Those of the file itself.
+    tests: list[Tree] = Factory(list)
     #: The folder of each file, for the paths that it names.
     folders: dict[Source, Path] = Factory(dict)
     faults: list[Diagnostic] = Factory(list)
@@ -38,65 +41,103 @@ class Files:
 
 
 def read_files(source: Source, path: Path | None) -> Files:
-    loader = _Loader(Files(source), {path.resolve(): source} if path else {})
-    loader.add_file(source, path.parent if path else Path())
+    files = Files(source)
+    loader = _Loader(files, path.parent if path else Path())
+    loader.add_file(source, path, "")
+    loader.add_retired()
+    files.faults += files.names.settle()
     loader.name_rules_of_files()
-    if loader.files.dialect is None and not loader.files.faults:
+    if files.dialect is None and not files.faults:
         *others, last = (f"`dialect {name}`" for name in registry.dialect_names())
         hint = f"begin the file with {', '.join(others)} or {last}"
-        loader.files.faults.append(Diagnostic("no dialect is named", Span(source, 0, 0), hint))
-    return loader.files
+        files.faults.append(Diagnostic("no dialect is named", Span(source, 0, 0), hint))
+    return files
 
 
 @define
 class _Loader:
     files: Files
-    seen: dict[Path, Source]
+    home: Path
+    #: A file is read once for each prefix that it is used under.
+    seen: dict[tuple[Path, str], Source] = Factory(dict)
+    reading: list[Path] = Factory(list)
     #: For a file that only uses others, those others.
     forwards: dict[Source, list[Source]] = Factory(dict)
 
-    def add_file(self, source: Source, folder: Path) -> None:
-        parsed = parse_file(source)
-        self.files.faults += parsed.faults
-        self.files.lost |= parsed.lost
-        self.files.folders[source] = folder
+    def add_file(self, source: Source, path: Path | None, prefix: str) -> None:
+        files, parsed, whole = self.files, parse_file(source), (path or Path()).resolve()
+        files.faults += parsed.faults
+        files.lost |= parsed.lost
+        files.folders[source] = path.parent if path else Path()
+        files.names.prefixes[source], self.seen[whole, prefix] = prefix, source
+        if whole.is_relative_to(shipped("rules")):
+            files.names.shipped.add(source)
+        self.reading.append(whole)
         only_uses = all(item.kind in ("dialect", "use") for item in parsed.items)
-        for item in parsed.items:
+        # The dialect says where used files are looked for, wherever in the file it stands.
+        for item in sorted(parsed.items, key=lambda item: item.kind != "dialect"):
             try:
-                self._add(item, folder)
+                self._add(item)
                 if item.kind == "use" and only_uses:
-                    used = self.seen[self._find(item.children[0], folder).resolve()]
-                    self.forwards.setdefault(source, []).append(used)
+                    self.forwards.setdefault(source, []).append(files.names.uses[-1].used)
             except RewriteError as error:
-                self.files.faults += error.diagnostics
+                files.faults += error.diagnostics
+        self.reading.pop()
 
-    def _add(self, item: Tree, folder: Path) -> None:
-        files, name, kind = self.files, item.children[0], _KINDS.get(item.kind, item.kind)
-        if kind == "dialect":
-            if files.dialect is not None and files.dialect.text != name.value:
-                raise _clash("one rule file cannot serve two dialects", name.span, files.dialect)
-            files.dialect = files.dialect or name.span
-        elif kind == "use":
-            path = self._find(name, folder)
-            if path.resolve() not in self.seen:
-                source = self.seen[path.resolve()] = read_source(path)
-                self.add_file(source, path.parent)
-        elif kind == "use_pack":
+    def add_retired(self) -> None:
+        """Items that a shipped file no longer needs stay within reach of the files that use it."""
+        names, rules = self.files.names, shipped("rules")
+        if self.files.source in names.shipped:
+            return
+        done: set[Source] = set()
+        while pending := [(key, s) for key, s in self.seen.items() if s in names.shipped - done]:
+            for (path, prefix), source in pending:
+                done.add(source)
+                if path.is_relative_to(rules / _RETIRED):
+                    names.retired.add(source)
+                elif _is_file(retired := rules / _RETIRED / path.relative_to(rules)):
+                    names.uses.append(Use(source, self._read(retired, prefix)))
+
+    def _add(self, item: Tree) -> None:
+        files, name = self.files, item.children[0]
+        if item.kind == "dialect":
+            self._name_dialect(name)
+        elif item.kind == "use":
+            self._use(*item.children)
+        elif item.kind == "use_pack":
             files.packs.append(name.span)
-        elif kind == "require":
+        elif item.kind == "require":
             files.requirements.append(item)
-        else:
-            key, rival = (kind, name.value), (_RIVALS.get(kind, kind), name.value)
-            earlier = files.items.get(key) or files.items.get(rival)
-            if earlier is not None and not _repeats(item, earlier):
-                raise _clash(
-                    f"`{name.value}` is defined twice", name.span, earlier.children[0].span
-                )
-            files.items.setdefault(key, item)
+        elif item.kind != "test":
+            files.names.definitions.append(item)
+        elif item.span.source is files.source:
+            files.tests.append(item)
+
+    def _name_dialect(self, name: Tree) -> None:
+        files = self.files
+        if files.dialect is None:
+            files.dialect = _FOR_ANY if name.value == _ANY else name.value, name.span
+        elif name.value not in (_ANY, files.dialect[0]):
+            hint = "a file that names no dialect's ops can begin with `dialect any`"
+            related = ((files.dialect[1], "first here"),)
+            message = "one rule file cannot serve two dialects"
+            raise RewriteError([Diagnostic(message, name.span, hint, related=related)])
+
+    def _use(self, name: Tree, alias: Tree | None, left_out: Tree | None) -> None:
+        names, user, path = self.files.names, name.span.source, self._find(name)
+        if alias and path.resolve() in self.reading:
+            raise RewriteError(f"{name.value} would be a part of itself", alias.span)
+        used = self._read(path, names.prefixes[user] + (f"{alias.value}." if alias else ""))
+        names.uses.append(Use(user, used, left_out.children if left_out else ()))
+
+    def _read(self, path: Path, prefix: str) -> Source:
+        if (path.resolve(), prefix) not in self.seen:
+            self.add_file(read_source(path), path, prefix)
+        return self.seen[path.resolve(), prefix]
 
     def name_rules_of_files(self) -> None:
         """In `once` and `repeat`, a file's name stands for all its rules."""
-        pipelines = (item for item in self.files.items.values() if item.kind == "pipeline")
+        pipelines = (item for item in self.files.names.items.values() if item.kind == "pipeline")
         for rules in (tree for each in pipelines for tree in each.walk() if tree.kind == "rules"):
             try:
                 rules.children = [name for each in rules.children for name in self._rules_of(each)]
@@ -107,19 +148,30 @@ class _Loader:
     def _rules_of(self, name: Tree) -> list[Tree]:
         if name.kind == "name":
             return [name]
-        source = self.seen.get(self._find(name, self.files.folders[name.span.source]).resolve())
-        if source is None:
+        names, path = self.files.names, self._find(name).resolve()
+        prefix = names.prefixes[name.span.source]
+        used = [s for (p, under), s in self.seen.items() if p == path and under.startswith(prefix)]
+        if not used:
             raise RewriteError(f"{name.value} is not in use", name.span, f'add: use "{name.value}"')
-        sources = self.forwards.get(source, [source])
-        found = (key for key, item in self.files.items.items() if item.span.source in sources)
-        return [Tree("name", [], rule, name.span) for kind, rule in found if kind == "rule"]
+        source = self.seen.get((path, prefix), used[0])
+        rules = names.rules_of(self.forwards.get(source, [source]))
+        return [
+            Tree("name", [], rule.removeprefix(prefix), name.span)
+            for rule in rules
+            if ("rule", rule) in names.items
+        ]
 
-    def _find(self, name: Tree, folder: Path) -> Path:
+    def _find(self, name: Tree) -> Path:
         if not name.value.endswith(".rule") or "\0" in name.value:
             raise RewriteError("only a .rule file can be used", name.span)
-        folders = [folder]
+        rules, beside = shipped("rules"), self.files.folders[name.span.source]
+        folders = [beside, rules / "common"]
         if self.files.dialect is not None:
-            folders.append(shipped("rules") / self.files.dialect.text)
+            folders.insert(1, rules / self.files.dialect[0])
+        if beside.resolve() == rules / "common":
+            folders.append(self.home)  # A dialect that is not shipped has its vocabulary there.
+        elif beside.resolve().parent == rules / _RETIRED:
+            del folders[0]  # Its neighbours there come with the files that they were part of.
         path: Path | None = next(
             (f / name.value for f in folders if _is_file(f / name.value)), None
         )
@@ -135,17 +187,6 @@ def _is_file(path: Path) -> bool:
         return path.is_file()
     except OSError:
         return False
-
-
-def _repeats(item: Tree, earlier: Tree) -> bool:
-    """Two files may each declare a parameter that they share, if they spell it alike."""
-    one, other = ([part and part.span.text for part in each.children] for each in (item, earlier))
-    apart = item.span.source is not earlier.span.source
-    return item.kind == earlier.kind == "param" and apart and one == other
-
-
-def _clash(message: str, here: Span, first: Span) -> RewriteError:
-    return RewriteError([Diagnostic(message, here, related=((first, "first here"),))])
 
 
 def doc_of(item: Tree) -> str:

@@ -21,6 +21,13 @@ class Module:
     queries: dict[str, r.Query] = Factory(dict)
     rules: dict[str, r.Rule] = Factory(dict)
     pipelines: dict[str, r.Pipeline] = Factory(dict)
+    lets: dict[str, r.FileLet] = Factory(dict)
+    patterns: dict[str, r.NamedPattern] = Factory(dict)
+    actions: dict[str, r.NamedAction] = Factory(dict)
+    #: Those of the file itself.
+    tests: dict[str, r.Test] = Factory(dict)
+    #: The files that only keep earlier releases' items within reach.
+    retired: set[Source] = Factory(set)
     #: Each `require` that stands outside any item, as a pipeline that always runs first.
     requirements: list[r.Pipeline] = Factory(list)
     #: The symbols that no file defines, by name and kind.
@@ -29,7 +36,8 @@ class Module:
     diagnostics: list[Diagnostic] = Factory(list)
 
     def items(self) -> list[r.Item]:
-        tables = self.params, self.notes, self.defs, self.queries, self.rules, self.pipelines
+        values = self.params, self.notes, self.lets, self.defs, self.patterns, self.actions
+        tables = *values, self.queries, self.rules, self.pipelines
         return [item for table in tables for item in table.values()]
 
     def is_own(self, node: r.Node) -> bool:
@@ -62,7 +70,8 @@ class Module:
     def loose_rules(self) -> list[r.Rule]:
         """What a file with no pipeline repeats: its own rules, and those that none fires."""
         claimed = {item for pipeline in self.pipelines.values() for item in pipeline.needs}
-        return [rule for rule in self.rules.values() if self.is_own(rule) or rule not in claimed]
+        rules = (rule for rule in self.rules.values() if rule.span.source not in self.retired)
+        return [rule for rule in rules if self.is_own(rule) or rule not in claimed]
 
     def firing(self, step: type[r.Fire], rules: Iterable[r.Rule]) -> r.Pipeline:
         """A pipeline of one step."""
@@ -75,20 +84,20 @@ class Module:
         needed = reach(entry, *self.requirements)
         items = [item for item in self.items() if item in needed]
         values = [item for item in items if isinstance(item, r.Param | r.Note | r.Query)]
-        values.sort(key=lambda item: len(reach(item)))
+        values.sort(key=lambda x: (isinstance(x, r.Flow), len(reach(x))))
         return [
             *values,
             *(item for item in items if not isinstance(item, r.Param | r.Note | r.Query)),
         ]
 
 
-def reach(*starts: r.Item) -> set[r.Item]:
+def reach(*starts: r.Item, through_flows: bool = True) -> set[r.Item]:
     """What the items need, directly or through others."""
     found, pending = set[r.Item](), list(starts)
     while pending:
         fresh = pending.pop().needs - found
         found |= fresh
-        pending += fresh
+        pending += (item for item in fresh if through_flows or not isinstance(item, r.Flow))
     return found
 
 
@@ -113,7 +122,7 @@ def with_defs(node: r.Node, *kinds: type[r.Item]) -> list[r.Node]:
     pending = [node]
     while pending:
         for item in (name.symbol.item for name in pending.pop().find(r.Ref)):
-            if type(item) in (r.Def, *kinds) and item not in found:
+            if type(item) in (r.Def, r.FileLet, *kinds) and item not in found:
                 found[item] = None
                 pending.append(item)
     return list(found)

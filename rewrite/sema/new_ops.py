@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rewrite.errors import RewriteError, Span
+from rewrite.errors import RewriteError, Span, did_you_mean
 from rewrite.sema import rule_ir as r
 from rewrite.sema.expressions import is_blank, lower_value
 from rewrite.sema.op_form import Form, form_of, of_kinds, positional, spelled_name
@@ -16,8 +16,15 @@ from rewrite.syntax.tree import Tree
 
 def lower_new_op(tree: Tree, scope: Scope) -> r.NewOp | None:
     form = form_of(tree)
-    if form is None or not _is_op(form, scope):
+    if form is None or not is_op(form, scope):
         return None
+    if scope.item(form.head, "pattern"):
+        hint = f'to name new ops, write an `action`; an op is `"{form.head.span.text}"(…)`'
+        raise RewriteError("a pattern cannot be made", form.head.span, hint)
+    whole = scope.as_name(form.head) if form.head.kind == "field" else None
+    if whole and not scope.item(whole, "param", "let"):
+        meant = did_you_mean(whole.value, scope.known(whole, "action", "def"))
+        raise RewriteError(f"unknown action `{whole.value}`", whole.span, meant)
     fixed = None if _is_computed(form.head, scope) else spelled_name(form.head)
     if fixed == "_":
         raise RewriteError("a new op needs a type", form.head.span, "write `op.type(...)`")
@@ -35,20 +42,25 @@ def lower_new_op(tree: Tree, scope: Scope) -> r.NewOp | None:
     return r.NewOp(form.span, head, operands, attrs, rest, results, name)
 
 
-def _is_op(form: Form, scope: Scope) -> bool:
+def is_op(form: Form, scope: Scope) -> bool:
     """A call here is an op, unless it plainly names a function or a method."""
     head, prelude = form.head, scope.prelude
     if form.results or form.name:
         return True
-    own = head.value in scope.module.defs or head.value in prelude.plug_ins
+    own = bool(scope.item(head, "def")) or head.value in prelude.plug_ins
+    if head.kind == "field" and own:
+        return False
     if head.kind == "name" and (own or head.value in prelude.built_ins):
         return not own if prelude.dialect.op_types() is None else prelude.dialect.knows(head.value)
     return head.kind != "field" or head.children[1].value == "type" or not _is_computed(head, scope)
 
 
 def _is_computed(head: Tree, scope: Scope) -> bool:
-    text = spelled_name(head)
-    return text is None or (head.kind != "literal" and scope.has(text.split(".")[0]))
+    if spelled_name(head) is None or scope.item(head, "param", "let"):
+        return True
+    while head.kind == "field":
+        head = head.children[0]
+    return head.kind == "name" and (scope.has(head) or bool(scope.item(head, "let")))
 
 
 def _side(span: Span, arguments: Sequence[Tree], lower: Callable[[Tree], Any]) -> r.Side[Any]:
@@ -86,7 +98,7 @@ def lower_results(results: Tree, scope: Scope) -> r.Side[r.Node]:
     def result(tree: Tree) -> r.Node:
         if is_blank(tree):
             return r.Wildcard(tree.span)
-        if tree.kind == "name" and tree.value not in scope.visible:
+        if tree.kind == "name" and tree.key not in scope.visible:
             return after.bind(tree, "value")
         if tree.kind == "star":
             return _operand(tree, scope)

@@ -15,7 +15,7 @@ _Kind = TypeVar("_Kind")
 #: A local's kind is that of its first definition. A `program` name is one such as `ops`.
 SymbolKind: TypeAlias = Literal[
     "value", "op", "data", "dim",
-    "param", "note", "def", "query", "rule", "pipeline",
+    "param", "note", "def", "query", "rule", "pipeline", "let", "pattern", "action", "flow", "test",
     "built-in", "plug-in", "dialect function", "setting", "program", "unknown",
 ]  # fmt: skip
 

@@ -54,6 +54,13 @@ def form_of(tree: Tree) -> Form | None:
     return Form(tree.span, call.children[0], call.children[1:], results, name)
 
 
+def rebuilt(form: Form) -> Tree:
+    tree = Tree("call", [form.head, *form.arguments], None, form.span)
+    if form.results:
+        tree = Tree("results", [tree, *form.results.children], None, form.span)
+    return Tree("named", [tree, form.name], None, form.span) if form.name else tree
+
+
 def alternatives(pattern: Tree) -> list[Tree]:
     """The options of `(p | q) -> (y) as op`, each with the `->` and the `as` of the whole."""
     match pattern:

@@ -5,7 +5,7 @@ The matcher, the engine, the lints, the tester and `explain` all read this form,
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -197,6 +197,24 @@ class Slice(Expr):
     step: Expr | None
 
 
+class FString(Expr):
+    pieces: tuple[Expr, ...]
+
+
+class Formatted(Expr):
+    """`{value!r:spec}`"""
+
+    value: Expr
+    is_quoted: bool
+    spec: Expr | None
+
+
+class Replaced(Expr):
+    """What a `replace` with no `->` takes over: one value, or else a list. See `Replace`."""
+
+    implied: tuple[Symbol, ...]
+
+
 class Call(Expr):
     """For a method, the first two arguments are the subject and the method's name."""
 
@@ -237,6 +255,22 @@ class Alternatives(Pattern):
 class Optional(Pattern):
     pattern: Pattern
     unset: tuple[Symbol, ...]
+
+
+class Argument(Pattern):
+    """A named pattern's parameter, and the pattern that a call gives for it. Both must match."""
+
+    parameter: Bind
+    pattern: Pattern
+
+
+class Recursion(Pattern):
+    """A named pattern inside itself. Any other use of one is replaced by its body."""
+
+    name: Ref
+    binds: tuple[Bind, ...]
+    #: Gives the body for this call, with its own recursions left as they are.
+    expand: Callable[[], Pattern]
 
 
 class Run(Pattern):
@@ -298,6 +332,8 @@ class OpForm(Node, Generic[_Held]):
 
 class OpPattern(OpForm[Pattern], Pattern):
     results: Side[Pattern] | None
+    #: The further clauses of the named pattern that begins with this op.
+    guard: tuple[Clause, ...] = ()
 
     @property
     def permuted(self) -> int:
@@ -359,7 +395,21 @@ class Let(Clause):
 
 
 class Group(Clause):
+    """Keys and sizes that are expressions have become `let` clauses above it."""
+
     keys: tuple[Ref, ...]
+    #: The values of the one key, in order, whether or not a match has them.
+    listed: Expr | None = None
+    #: A member's size and its bucket's capacity; and whether a bucket ends with the member.
+    size: Ref | None = None
+    capacity: Ref | None = None
+    ends: Ref | None = None
+    #: `group`, if the rule reads it.
+    record: Bind | None = None
+
+    @property
+    def is_ordered(self) -> bool:
+        return any((self.listed, self.size, self.ends, self.record))
 
 
 class Require(Clause):
@@ -443,6 +493,11 @@ class Inline(Action):
     arguments: Expr | None
 
 
+class Extract(Action):
+    ops: Expr
+    name: Expr
+
+
 class Fire(Step):
     rules: tuple[Ref, ...]
 
@@ -453,6 +508,10 @@ class Once(Fire):
 
 class Repeat(Fire):
     pass
+
+
+class Solve(Step):
+    flows: tuple[Ref, ...]
 
 
 class RunPipeline(Step):
@@ -477,6 +536,20 @@ class Report(Step):
 
 class Save(Step):
     name: Expr
+
+
+class Give(Clause):
+    value: Expr
+    #: A flow's note. With none, it is that of the record which the flow has come to.
+    target: Field | None
+
+
+class Spread(Clause):
+    direction: str  # forward, backward or both
+    #: One record, or an edge: its earlier end, what lies between, and its later end.
+    names: tuple[Bind, ...]
+    kinds: tuple[str, ...]
+    body: tuple[Clause, ...]
 
 
 # Items of a file. They may refer to each other, so each is made first and filled in later.
@@ -513,9 +586,53 @@ class Note(Item):
     default: Expr | None = None
 
 
+class Flow(Note):
+    subject: str = "ops"  # or values, or variables
+    #: The name of a built-in join, or a def.
+    join: str | Ref = "last"
+    spreads: tuple[Spread, ...] = ()
+
+
 class Def(Item):
     parameters: tuple[Bind, ...] = ()
     value: Expr = Factory(lambda self: Invalid(self.span), takes_self=True)
+
+
+class FileLet(Def):
+    pass
+
+
+class NamedPattern(Item):
+    """Its uses hold copies of its body. This one is for the checks."""
+
+    parameters: tuple[Bind, ...] = ()
+    pattern: Pattern | None = None
+
+
+class NamedAction(Item):
+    """Its uses hold copies of its clauses. These are for the checks."""
+
+    parameters: tuple[Bind, ...] = ()
+    clauses: tuple[Clause, ...] = ()
+
+
+class GraphText(Node):
+    """A program in a test: the text within the span's triple quotes, or else a file."""
+
+    path: Path | None
+    #: Which of the programs it is: "", "startup", a part's name, or "rank0/startup".
+    program: str = ""
+
+
+class Test(Item):
+    entry: Ref | None = None
+    params: tuple[Attribute[Expr], ...] = ()
+    given: tuple[GraphText, ...] = ()
+    expected: tuple[GraphText, ...] = ()
+    is_unchanged: bool = False
+    #: Words that a refusal must have, and words that warnings must.
+    refusal: Literal | None = None
+    warnings: tuple[Literal, ...] = ()
 
 
 class Routine(Item):
@@ -548,6 +665,11 @@ class Rule(Routine):
 
 class Pipeline(Routine):
     pass
+
+
+#: The kinds of edges that a flow can follow.
+EDGE_KINDS = ("data", "anti", "output", "order", "effect", "block", "loop", "run")
+JOINS = ("any", "all", "max", "min", "union", "first", "last")
 
 
 def dims_in(expr: Node) -> list[str]:

@@ -57,4 +57,6 @@ def _of_other(token: Token) -> str:
         return "punctuation"
     if token.kind == "symbol":
         return "wildcard" if token.text == "..." else "operator"
+    if token.kind == "fstring":
+        return "string"
     return "doc" if token.begins_line and token.text.startswith("##") else token.kind

@@ -13,6 +13,7 @@ from rewrite.limits import limit
 from rewrite.syntax.tokens import Token
 
 _TERMINALS = {"name": "NAME", "keyword": "NAME", "number": "NUMBER", "string": "STRING"}
+_TERMINALS |= {"fstring": "FSTRING", "quoted": "STRING"}
 #: The parser takes this just where a clause can begin.
 _CLAUSE = "MATCH"
 

@@ -14,6 +14,9 @@ from rewrite.syntax.tokens import Token, code_in
 from rewrite.syntax.tree import Tree
 
 _STEP = 2
+#: The items in which what follows the clauses' keywords is lined up.
+_ALIGNED = ("rule", "query", "pattern", "action", "flow", "test")
+_OPEN_BLOCKS = ("if", "for", "on", "forward", "backward", "both")
 _Line = list[Token]
 
 
@@ -74,12 +77,12 @@ def _without_spare_blanks(lines: list[_Line]) -> list[_Line]:
 
 def _keywords(line: _Line) -> _Line:
     """The words that a clause begins with."""
-    return line[: 2 if line[0].text in ("group", "save") else 1]
+    return line[: 2 if line[0].text in ("group", "save", "cut") else 1]
 
 
 def _keyword_widths(lines: list[_Line], items: Sequence[Tree]) -> dict[Token, int]:
     """For a clause's last keyword, the width that aligns what follows with the clauses near."""
-    routines = (item for item in items if item.kind in ("rule", "query"))
+    routines = (item for item in items if item.kind in _ALIGNED)
     aligned = {tree.span.start for routine in routines for tree in routine.walk()}
     widths: dict[Token, int] = {}
     for run in _runs(lines):
@@ -99,7 +102,7 @@ def _runs(lines: list[_Line]) -> Iterator[list[_Line]]:
     run: list[_Line] = []
     depth = 0
     for line in lines:
-        if line and line[0].begins_clause and line[0].text not in ("if", "for", "on"):
+        if line and line[0].begins_clause and line[0].text not in _OPEN_BLOCKS:
             run.append(line)
         elif not depth and (not line or code_in(line)):
             yield run

@@ -30,6 +30,9 @@ class ParseError:
         if token and len(self.feeder.open) > self.feeder.deepest:
             message = f"brackets nest more than {self.feeder.deepest} deep"
             return Diagnostic(message, self._span(token), how_to_raise("nesting"))
+        if token and self.source.text.startswith('"""', token.start - 2):
+            span = Span(self.source, token.start - 2, token.start + 1)
+            return Diagnostic('this `"""` is never closed', span, 'add the `"""`')
         if token and token.kind == "stray":
             hint = mend_in_rules(self.source.text, token.start)
             return Diagnostic(f"unexpected character {token.text!r}", self._span(token), hint)
@@ -51,7 +54,7 @@ class ParseError:
         return Diagnostic(message, self._span(opener), hint, related=related)
 
     def _unexpected(self, token: Token | None) -> Diagnostic:
-        accepted = self.feeder.accepted()
+        accepted = self.feeder.accepted() - {"FSTRING"}
         if token is None or token.kind == "newline":
             at = self.feeder.last.end if self.feeder.last else 0
             hint = _expectation(accepted) + f"; {_GO_ON}" * ("NUMBER" in accepted)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,13 @@ class Tree:
     #: Of a `name` or a `literal`.
     value: Any
     span: Span
+    #: Keeps the names of one use of a pattern or an action apart from all others.
+    mark: str = ""
+
+    @property
+    def key(self) -> str:
+        """Of a name: what it is known by as a local."""
+        return f"{self.value}{self.mark}"
 
     def walk(self) -> Iterator[Tree]:
         """This tree and all below it, in source order."""
@@ -30,7 +38,7 @@ class Tree:
             pending += [child for child in reversed(tree.children) if type(child) is Tree]
 
     def names(self) -> list[str]:
-        return [tree.value for tree in self.walk() if tree.kind == "name"]
+        return [tree.key for tree in self.walk() if tree.kind == "name"]
 
 
 def from_lark(node: Any, source: Source) -> Any:
@@ -39,7 +47,7 @@ def from_lark(node: Any, source: Source) -> Any:
     kind, children = str(node.data), [from_lark(child, source) for child in node.children]
     if kind in ("name", "number", "string", "filter"):
         return children[0]
-    if kind == "relation":
+    if kind in ("relation", "direction"):
         return " ".join(children)
     span = Span(source, getattr(node.meta, "start_pos", 0), getattr(node.meta, "end_pos", 0))
     if kind in CONSTANTS:
@@ -58,12 +66,23 @@ def _leaf(token: lark.Token, span: Span) -> Tree | str:
         if len(token) > 400:
             raise RewriteError("this number is too long", span)
         return Tree("literal", [], int(token) if token.isdigit() else float(token), span)
+    if token.type == "FSTRING":
+        return Tree("fstring", [], None, span)  # The parser fills its pieces in.
     if token.type != "STRING":
         return str(token)
+    if token.startswith('"""'):
+        return Tree("text_block", [], token[3:-3], span)
+    return Tree("literal", [], unescaped(token[1:-1], span), span)
+
+
+def unescaped(written: str, span: Span) -> str:
+    def requoted(found: re.Match[str]) -> str:
+        return {'"': '\\"', "\\'": "'"}.get(found[0], found[0])
+
     try:
-        text = json.loads(token, strict=False)
+        text: str = json.loads('"' + re.sub(r'\\.|"', requoted, written) + '"', strict=False)
         text.encode()
     except ValueError:
         hint = 'a backslash is written \\\\; the other escapes are \\" \\n \\t and \\uXXXX'
         raise RewriteError("unknown escape in this string", span, hint) from None
-    return Tree("literal", [], text, span)
+    return text

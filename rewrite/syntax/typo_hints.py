@@ -16,6 +16,7 @@ _CHARACTERS = {
 }
 #: Habits from other languages, by the text at which reading a rule file stops.
 _HABITS = {
+    "f'": 'an f-string takes double quotes: f"text"',
     '"': 'this string has no closing " on its line',
     ";": "a clause ends at the end of its line",
     "\\": "to go on in the next line, put the expression in brackets",

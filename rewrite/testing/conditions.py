@@ -26,7 +26,7 @@ _compiled, _dims_in = remembered(compile_expr), remembered(r.dims_in)
 #: These depend on ops that are not there yet, so only the engine can judge them.
 _SURROUNDINGS = frozenset(
     "readers uses producer is_output previous next block parent outer ops inputs outputs variables "
-    "ancestors descendants value evaluate".split()
+    "predecessors successors ancestors descendants value evaluate".split()
 )
 _CONTENTS = {"const", "is_const"}
 _TRANSPARENT = ("flatten", "list", "tuple", "float", "int")

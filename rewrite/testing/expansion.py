@@ -14,6 +14,7 @@ from rewrite.testing.harness import Harness, Invalid
 from rewrite.testing.substitution import names_in, remembered, substituted
 
 _LONGEST_RUN = 3
+_MOST_CALLS = 6
 
 
 @define(eq=False)
@@ -58,6 +59,7 @@ class Expander:
     def __init__(self, harness: Harness, any_op: Callable[[Dice], str], dice: Dice) -> None:
         self._harness, self._any_op, self._dice = harness, any_op, dice
         self._plan, self._bound, self._unnamed = Expansion(), set[str](), 0
+        self._calls = 0
 
     def plan(self, rule: r.Rule) -> Expansion:
         plan = self._plan
@@ -136,6 +138,8 @@ class Expander:
         else:
             op.results = self._side(op, pattern.results, op.signature.results, dice.about("out"))
         self._plan.ops.append(op)
+        if pattern.guard:
+            self._clauses(pattern.guard, dice.about("guard"))
         return op
 
     def _unseen(self, ports: Sequence[Port], dice: Dice) -> Slots:
@@ -238,6 +242,17 @@ class Expander:
                 return None
             case r.Wildcard():
                 return self._slot()
+            case r.Argument(parameter=parameter, pattern=inner):
+                slot = self._value(inner, dice)
+                if slot is not None:
+                    slot.name = parameter.key
+                    self._bound.add(parameter.key)
+                return slot
+            case r.Recursion(expand=expand):
+                self._calls += 1
+                if self._calls > _MOST_CALLS:
+                    raise Invalid("the pattern calls itself too often")
+                return self._value(expand(), dice.about("call"))
             case r.Bind(symbol=symbol) | r.Same(value=r.Ref(symbol=symbol)) if symbol.is_local:
                 self._bound.add(symbol.key)
                 return Slot(symbol.key)

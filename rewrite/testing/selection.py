@@ -61,13 +61,19 @@ def _own_reasons(rule: r.Rule, harness: type[Harness]) -> Iterator[str]:
     if talker := _talker(rule, harness):
         yield f"{talker} reaches outside the program"
     items = with_defs(rule, r.Param, r.Query)
-    if notes := sorted(field.label for item in items for field in item.find(r.Field) if field.note):
+    if notes := sorted(
+        field.label for item in items for field in item.find(r.Field) if _is_set_by_rules(field)
+    ):
         yield f"it works with other rules through the note `{notes[0]}`"
     read = {ref.text for item in items for ref in item.find(r.Ref) if ref.symbol.kind == "program"}
     if words := sorted(read & _OF_A_SPLIT):
         yield f"it reads `{words[0]}`, which only a pipeline gives it"
     if not any(rule.find(r.Action)):
         yield "it changes no program"
+
+
+def _is_set_by_rules(field: r.Field) -> bool:
+    return field.note is not None and field.note.kind == "note"
 
 
 def _talker(item: r.Node, harness: type[Harness]) -> str | None:

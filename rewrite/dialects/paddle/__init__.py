@@ -15,7 +15,7 @@ from rewrite.errors import RewriteError
 from rewrite.eval.builtins import reads_graph
 from rewrite.io.files import read_bytes
 from rewrite.ir.dialect import Contents, Dialect, Effects
-from rewrite.ir.graph import Graph, Op, Ports, Value, Variable
+from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable
 from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import TensorType
 from rewrite.ir.unit import Unit
@@ -219,6 +219,10 @@ class Paddle(Dialect):
 
     def value_fields(self) -> Mapping[str, Callable[[Value], Any]]:
         return variables.FIELDS
+
+    def loop_carried(self, body: Block) -> Sequence[tuple[Variable, Variable]] | None:
+        loops = ("while", "while_grad", "recurrent", "recurrent_grad")
+        return () if body.owner is not None and body.owner.type in loops else None
 
     def functions(self) -> Mapping[str, Callable[..., Any]]:
         return self._functions

@@ -23,7 +23,7 @@ from rewrite.eval.builtins import reads_graph
 from rewrite.io.files import read_source
 from rewrite.ir.dialect import Contents, Dialect, Effects
 from rewrite.ir.equality import is_array
-from rewrite.ir.graph import Graph, Op, Value
+from rewrite.ir.graph import Block, Graph, Op, Value
 from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import DTYPE_OF_NUMPY, UNKNOWN_TYPE, TensorType
 
@@ -153,6 +153,9 @@ class Plain(Dialect):
 
     def constant_op(self, contents: Any) -> tuple[str, Mapping[str, Any]]:
         return CONST, {"value": contents}
+
+    def call_of(self, name: str, body: Block) -> tuple[str, Mapping[str, Any]]:
+        return name, {"body": body}
 
     def functions(self) -> Mapping[str, Callable[..., Any]]:
         return {"evaluate": reads_graph(lambda op: self._evaluate(op))}
