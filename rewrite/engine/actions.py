@@ -32,6 +32,11 @@ from rewrite.sema import rule_ir as r
 
 _Act = Callable[[Env, Edit], None]
 _PlaceOf = Callable[[Env, Op | None], Place]
+_FLAGS = {
+    "persistable": Edit.set_persistable,
+    "is_input": Edit.set_input,
+    "is_output": Edit.set_output,
+}
 
 
 def compile_action(clause: r.Clause) -> Callable[[Env], None]:
@@ -284,8 +289,9 @@ def _set(clause: r.Set) -> _Act:
                 edit.set_attr(record, label, value)
                 if record.hidden_reads or record.hidden_writes:
                     run.acted(STRUCTURE)
-            elif label == "persistable":
-                edit.set_persistable(record, truth(data))
+            elif label in _FLAGS:
+                _FLAGS[label](edit, record, truth(data))
+                run.acted(STRUCTURE if label == "is_output" else label)
             else:
                 hint = did_you_mean(label, run.notes) or f"declare it: `note {label} = none`"
                 raise RewriteError(f"a value has no note `{label}`", target.span, hint)

@@ -7,6 +7,7 @@ reverse. What a change makes due is done later in the same sweep if it can be, o
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import product
 from typing import Any, TypeAlias
@@ -60,7 +61,7 @@ class CompiledSpread:
     body: Step
     #: If not, each edge passes on what its source has.
     gives: bool
-    #: Whether the body reads a flow, perhaps at records that no edge leads to.
+    #: Whether the body reads a note, perhaps at records that no edge leads to.
     looks_around: bool
 
 
@@ -69,29 +70,32 @@ def compile_flow(flow: r.Flow) -> list[CompiledSpread]:
         CompiledSpread(
             flow,
             spread,
-            chain(ClauseCompiler(_compile_give).clauses(spread.body, backtrack=False)),
+            chain(
+                ClauseCompiler(partial(_compile_give, flow)).clauses(spread.body, backtrack=False)
+            ),
             any(spread.find(r.Give)),
             any(
-                field.note is not None and field.note.kind == "flow"
-                for each in with_defs(spread)
-                for field in each.find(r.Field)
+                field.note is not None for each in with_defs(spread) for field in each.find(r.Field)
             ),
         )
         for spread in flow.spreads
     ]
 
 
-def _compile_give(clause: r.Clause) -> Callable[[Env], None]:
+def _compile_give(giver: r.Flow, clause: r.Clause) -> Callable[[Env], None]:
     assert isinstance(clause, r.Give)
     value, target = compile_value(clause.value), clause.target
     if target is None or target.note is None:
         return lambda env: env[_SOLVER].arrive(env[_TASK], value(env))
     flow, records = target.note.item, compile_value(target.value)
+    is_flow = isinstance(flow, r.Flow)
+    if not is_flow:  # A plain note takes the giver's join.
+        flow = r.Flow(giver.span, giver.name, note=r.Ref(target.span, target.note), join=giver.join)
 
     def give(env: Env) -> None:
         data, kind = value(env), Op if flow.subject == "ops" else Value
         for record in filter(None, leaves(records(env))):
-            if type(record) is not kind:
+            if type(record) not in ((kind,) if is_flow else (Op, Value)):
                 message = f"`{flow.name.text}` is on {flow.subject}, not on {kind_of(record)}"
                 raise RewriteError(message, target.span)
             env[_SOLVER].offer(flow, record, data)
@@ -133,7 +137,7 @@ class _Solver:
         self._plan(spreads, values)
         for flow in dict.fromkeys(s.flow for s in spreads if s.flow.subject == "variables"):
             for versions in self.versions.values():
-                if any(flow.name.text in value.notes for value in versions):
+                if any(flow.label in value.notes for value in versions):
                     self._store(flow, versions[0], self._joined(flow, versions))
         due = [at for at, task in enumerate(self.tasks) if self._has_work(task)]
         while due:
@@ -145,9 +149,9 @@ class _Solver:
         return True
 
     def _joined(self, flow: r.Flow, values: Sequence[Value]) -> Any:
-        found = self.run.notes[flow.name.text]
-        for value in (value for value in values if flow.name.text in value.notes):
-            found = self._join(flow, found, value.notes[flow.name.text])
+        found = self.run.notes[flow.label]
+        for value in (value for value in values if flow.label in value.notes):
+            found = self._join(flow, found, value.notes[flow.label])
         return found
 
     def _plan(self, spreads: Sequence[CompiledSpread], values: Sequence[Value]) -> None:
@@ -204,7 +208,7 @@ class _Solver:
         """The default does not spread, and neither does what the target has already."""
         if task.spread.gives or task.source is None:
             return True
-        name = task.spread.flow.name.text
+        name = task.spread.flow.label
         default = self.run.notes[name]
         data = task.source.notes.get(name, default)
         if same(data, default):
@@ -222,7 +226,7 @@ class _Solver:
         run.rule, run.block = spread.flow, record.block
         run.begin_try()
         if spread.body(env) and not spread.gives and task.source is not None:
-            self.arrive(task, task.source.notes[spread.flow.name.text])
+            self.arrive(task, task.source.notes[spread.flow.label])
         run.kept.clear()
 
     def arrive(self, task: _Task, data: Any) -> None:
@@ -238,7 +242,7 @@ class _Solver:
     def offer(self, flow: r.Flow, record: _Record, data: Any) -> None:
         if data is None or data is UNKNOWN:
             return
-        old = record.notes.get(flow.name.text, self.run.notes[flow.name.text])
+        old = record.notes.get(flow.label, self.run.notes[flow.label])
         new = self._join(flow, old, data)
         if same(old, new):
             return
@@ -259,7 +263,7 @@ class _Solver:
                 join = callee_of(flow.join.symbol, compile_value)
                 return new if old is None else join(self.run, old, new)
             if flow.join == "first":
-                return new if same(old, self.run.notes[flow.name.text]) else old
+                return new if same(old, self.run.notes[flow.label]) else old
             return _JOINS[flow.join](old, new)
         except NoValue:
             raise RewriteError("this flow's join computes with none", flow.name.span) from None
@@ -267,7 +271,7 @@ class _Solver:
             raise fault(error, flow.name) from None
 
     def _store(self, flow: r.Flow, record: _Record, data: Any) -> None:
-        run, name, records = self.run, flow.name.text, [record]
+        run, name, records = self.run, flow.label, [record]
         assert run.edit is not None
         if flow.subject == "variables" and isinstance(record, Value):
             records = [*self.versions.get(record.variable, [record])]

@@ -202,6 +202,7 @@ def _split(step: r.Split) -> _Do:
             raise RewriteError(f"this makes {len(every):,} parts", step.span, how_to_raise("parts"))
         for name in every:
             _folder(name, step.homes)
+        run.warn_of_unread_writes()
         graphs = project.split(run.graph, homes, names)
         run.observer.split(run.graph, homes, graphs)
         _hand_out(run, graphs, step)

@@ -110,6 +110,8 @@ class Program:
             project.tidy(part.graph)
             if part.startup is not None and part.startup is not unit.startup:
                 project.tidy(part.startup)
+        project.settle_outputs([part.graph for part in unit.parts.values()])
+        run.warn_of_unread_writes()
         run.rule = None
         for each in unit.parts.values() or [unit]:
             for graph in filter(None, (each.graph, each.startup)):

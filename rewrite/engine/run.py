@@ -47,6 +47,8 @@ class Run(Search):
         self.skipped: Collection[str] = ()
         self.stop_after: int | None = None
         self._most_firings = self._first_firing = 0
+        #: Values that overwrote one with readers and got none of them, each with its rule.
+        self._unread: list[tuple[Value, r.Item | None, str]] = []
         self._said: set[object] = set()
         self._most = {name: limit(name, len(whole.graph)) for name in ("new_ops", "steps")}
         self._counts = dict.fromkeys(self._most, 0)
@@ -112,6 +114,10 @@ class Run(Search):
             for value in (*read, *(value for _, value in edit.journal.new_reads)):
                 self.sorted_readers.pop(value, None)
         self.touched += (*edit.created, *edit.altered, *edit.journal.values)
+        for op in edit.created:
+            for new in op.results:
+                if new and new.previous and not new.readers and _came_late(new, edit):
+                    self._unread.append((new, self.rule, self.program))
         self.observer.edited(self._name, edit)
         self._log(Event("fired", self._name, self.program, matched, tuple(edit.created)))
         if self.firings > self._most_firings:
@@ -128,6 +134,23 @@ class Run(Search):
         if (node, message) not in self._said:
             self._said.add((node, message))
             self._log(Event("warning", self._name, self.program, reason=message))
+
+    def warn_of_unread_writes(self) -> None:
+        """An op that lands behind all the readers of what it overwrites has no effect."""
+        present, by_rule = (self.rule, self.program), dict[Any, list[Value]]()
+        for value, rule, program in self._unread:
+            if value.alive and value.producer and not value.readers and not value.exits:
+                by_rule.setdefault((rule, program), []).append(value)
+        for (rule, program), (value, *others) in by_rule.items():
+            self.rule, self.program = rule, program
+            more = f" (and {len(others)} more)" * bool(others)
+            self.warn(
+                f"nothing reads the {value.name}{more} that `{self._name}` overwrites, as all the "
+                f"readers stand before {value.producer}; place it with `before` or `after`",
+                rule,
+            )
+        self.rule, self.program = present
+        self._unread.clear()
 
     def missed(self, miss: Miss) -> None:
         if isinstance(self.rule, r.Rule):
@@ -159,3 +182,15 @@ class Run(Search):
         hint = f"add a `where` or an `unless` that ends it ({how_to_raise('firings')})"
         message = f"the rules do not settle after {count - 1:,} firings: {cause}"
         return RewriteError([Diagnostic(message, self.rule.name.span if self.rule else None, hint)])
+
+
+def _came_late(value: Value, edit: Edit) -> bool:
+    """Whether the new ops only overwrite a value that others have read already."""
+    if edit.graph.dialect.only_orders(value.producer) or value.next is not None:
+        return False
+    earlier = value.previous
+    while earlier is not None and earlier.producer in edit.created:
+        earlier = earlier.previous
+    if earlier is None or value.producer in edit.erasure.heirs.values():
+        return False
+    return any(op not in edit.created for op in earlier.readers)

@@ -96,6 +96,14 @@ class Dialect(ABC):
         """The dialect for a program that is read from text, with the given `settings`."""
         return cls()
 
+    def expected_ops(self, op_type: str) -> Mapping[str, OpSpec]:
+        """For `rewrite check`, where any op may stand: those that this one is likely among."""
+        return {}
+
+    def only_orders(self, op: Op) -> bool:
+        """Whether the op writes its operand back as it is, so that nothing need read the result."""
+        return False
+
     def loop_carried(self, body: Block) -> Sequence[tuple[Variable, Variable]] | None:
         """None if the sub-block is no loop's body; else each output with the input it becomes."""
         return ()

@@ -229,6 +229,28 @@ class Edit:
             self.journal.set(value.variable, "persistable", persistable)
             self.altered[value] = None
 
+    def set_output(self, value: Value, is_output: bool) -> None:
+        """Of the main block, whose outputs no op depends on."""
+        variable, root = self._own(value).variable, self.graph.root
+        if variable.scope is not root or value.next_writer is not None:
+            raise Refusal(f"only a last value of the main block is an output, not {value.name}")
+        handed_out = [each for each in self.graph.handed_out if each is not variable]
+        if variable.is_output == is_output and len(handed_out) == len(self.graph.handed_out):
+            return
+        if root.listed_outputs is not None and variable.is_output != is_output:
+            others = [each for each in root.listed_outputs if each is not variable]
+            self.journal.set(root, "listed_outputs", others + [variable] * is_output)
+        self.journal.set(self.graph, "handed_out", handed_out)
+        self.journal.set(variable, "is_output", is_output)
+        self.altered[value] = None
+
+    def set_input(self, value: Value, is_input: bool) -> None:
+        if self._own(value).producer is not None or value.variable.scope is not self.graph.root:
+            raise Refusal(f"only a value that no op makes is an input, not {value.name}")
+        if value.variable.is_input != is_input:
+            self.journal.set(value.variable, "is_input", is_input)
+            self.altered[value] = None
+
     def move(self, op: Op, place: Place) -> None:
         if self._own(op).block is not place.block:
             raise Refusal(f"{op} cannot move to another block")

@@ -289,6 +289,13 @@ class Block:
             value = value.previous
         return value is not None
 
+    def receives(self, variable: Variable) -> bool:
+        """Whether it reads a value of the variable that another part makes."""
+        value = self.last.get(variable)
+        while value is not None and not (value.missing and (value.readers or value.exits)):
+            value = value.previous
+        return value is not None
+
     def writes(self, variable: Variable) -> bool:
         return any(value.producer for value in self.values(variable))
 
@@ -398,6 +405,8 @@ class Graph:
         self.names: dict[str, int] = {}
         #: For ops with many operands, a cache of each one's positions. It may be stale.
         self.slots: dict[Op, dict[Value | None, set[int]]] = {}
+        #: Of a part: the variables that are outputs only because another part reads them.
+        self.handed_out: list[Variable] = []
         self._resources: dict[str, Variable] = {}
 
     def __iter__(self) -> Iterator[Op]:

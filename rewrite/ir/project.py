@@ -103,6 +103,8 @@ class Projection:
         """Make the value its variable's latest. It is `missing` if another part makes it."""
         twin = self.values.get(value)
         if twin is None:
+            if value.producer is not None and value.block.graph.dialect.single_assignment:
+                value.variable.type = value.type  # It cannot be inferred without its producer.
             variable = self.variable(value.variable)
             twin = Value(variable, target, previous=target.last.get(variable))
             left_behind = value.producer is not None and value.block in self.blocks
@@ -166,7 +168,26 @@ def _mark_outputs(graph: Graph, projections: list[Projection]) -> None:
                 twin.is_output = last is not None and not last.missing
         for value, made in projection.values.items():
             if value in needed and made.producer is not None:
-                made.variable.is_output = True
+                _hand_out(made.variable)
+
+
+def _hand_out(variable: Variable) -> None:
+    listed = variable.scope.listed_outputs
+    if not variable.is_output:
+        variable.is_output = True
+        variable.scope.graph.handed_out.append(variable)
+    if listed is not None and variable.scope.parent is None and variable not in listed:
+        listed.append(variable)
+
+
+def settle_outputs(parts: Collection[Graph]) -> None:
+    """A part need not put out what rules have since sent in another way."""
+    blocks = (block for part in parts for block in part.blocks())
+    needed = {
+        variable.name for block in blocks for variable in block.last if block.receives(variable)
+    }
+    for variable in (variable for part in parts for variable in part.handed_out):
+        variable.is_output = variable.name in needed
 
 
 def tidy(part: Graph) -> None:

@@ -18,14 +18,16 @@ def wrong_counts(file: CheckedFile) -> Iterator[Diagnostic]:
     for rule in file.routines:
         single = _single(rule)
         for op in rule.find(r.OpForm):
-            specs = {type: file.spec(type) for type in op.head.types}
+            expected = {type: file.dialect.expected_ops(type).get(type) for type in op.head.types}
+            specs = {type: spec or file.spec(type) for type, spec in expected.items()}
             faults = [spec and _fault(op, type, spec, single) for type, spec in specs.items()]
             if faults and all(faults):
                 doubt = (
                     "this op cannot be made" if isinstance(op, r.NewOp) else "this can never match"
                 )
+                severity: Any = "warning" if any(expected.values()) else "error"
                 message, hint = faults[0] or ("", None)
-                yield Diagnostic(f"{doubt}: {message}", op.head.span, hint)
+                yield Diagnostic(f"{doubt}: {message}", op.head.span, hint, severity)
 
 
 def _fault(op: r.OpForm[Any], type: str, spec: OpSpec, single: set[r.Node]) -> Any:

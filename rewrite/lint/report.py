@@ -15,6 +15,7 @@ from rewrite.lint.contradiction import contradictions
 from rewrite.lint.dropped import dropped_attributes
 from rewrite.lint.loops import loops
 from rewrite.lint.overlap import overlaps
+from rewrite.lint.partial import partial_replacements
 from rewrite.lint.settings import bad_settings
 from rewrite.lint.shadow import shadowed_rules
 from rewrite.lint.spelling import misspellings
@@ -29,6 +30,7 @@ CHECKS: dict[str, Callable[[CheckedFile], Iterable[Diagnostic]]] = {
     "setting": bad_settings,
     "unused": unused,
     "dropped-attribute": dropped_attributes,
+    "half-replaced": partial_replacements,
     "contradiction": contradictions,
     "shadowed": shadowed_rules,
     "overlap": overlaps,

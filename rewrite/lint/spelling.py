@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from rewrite.errors import Diagnostic, did_you_mean
 from rewrite.eval.fields import BUILT_IN, EDGES, OF_OPS
@@ -17,6 +18,8 @@ _OTHER_SPELLINGS = DTYPE_OF_NUMPY | {"float": "f32", "double": "f64", "half": "f
 def misspellings(file: CheckedFile) -> Iterator[Diagnostic]:
     for rule in file.routines:
         yield from _fields(rule, file)
+        for op in rule.find(r.OpForm):
+            yield from _unexpected(op, file)
     for item in (
         *file.routines,
         *file.module.defs.values(),
@@ -25,6 +28,35 @@ def misspellings(file: CheckedFile) -> Iterator[Diagnostic]:
     ):
         for comparison in item.find(r.Compare):
             yield from _compared(comparison, file)
+
+
+def _unexpected(op: r.OpForm[Any], file: CheckedFile) -> Iterator[Diagnostic]:
+    """Where a dialect takes any op, one that is nearly a declared one is likely a slip."""
+    for op_type in op.head.types:
+        expected = file.dialect.expected_ops(op_type)
+        spec, others = expected.get(op_type), [each.rpartition(".")[2] for each in expected]
+        if spec is None and expected:
+            domain, _, name = op_type.rpartition(".")
+            if (hint := _near(name, others)) or domain:
+                message = f"no op `{op_type}` is " + ("known" if domain else "declared")
+                yield Diagnostic(message, op.head.span, hint, "warning")
+            spec = next(
+                (expected[x] for x in expected if hint and f"`{x.rpartition('.')[2]}`" in hint),
+                None,
+            )
+        for attribute in op.attrs if spec and len(op.head.types) == 1 else ():
+            assert spec is not None
+            hint = _near(attribute.label, spec.attrs)
+            if attribute.label not in spec.attrs and (hint or "attrs" not in spec.open):
+                message = f"{op_type} has no attribute `{attribute.label}`"
+                yield Diagnostic(message, attribute.span, hint, "warning")
+
+
+def _near(word: str, known: Iterable[str]) -> str | None:
+    """Short names, such as `cx` and `cz`, are alike without being slips."""
+    return did_you_mean(
+        word, [each for each in known if len(word) > 3 and abs(len(each) - len(word)) < 2]
+    )
 
 
 def _fields(rule: r.Routine, file: CheckedFile) -> Iterator[Diagnostic]:

@@ -124,6 +124,11 @@ class ClauseLowering:
                     else value(data)
                 )
                 return r.Let(span, tuple(scope.bind(name, "data") for name in names.children), expr)
+            case Tree("agrees", [argument, name]):
+                if argument.kind == "name" and not scope.has(argument):
+                    bind = scope.bind(argument, "data", private=argument.value == "_")
+                    return r.Let(span, (bind,), value(name))
+                return r.Where(span, r.Compare(span, value(name), "==", value(argument)))
             case Tree("keyed_group"):
                 return lower_group(tree, scope)
             case Tree("give", [data, target]):
@@ -238,8 +243,8 @@ def _settable(target: Tree, scope: Scope) -> r.Field:
 
 def _flow_note(target: Tree, scope: Scope) -> r.Field:
     field = lower_value(target, scope)
-    if not (isinstance(field, r.Field) and field.note and field.note.kind == "flow"):
-        raise RewriteError("this is not the note of a flow, as `op.stages` may be", target.span)
+    if not (isinstance(field, r.Field) and field.note):
+        raise RewriteError("a flow gives only to notes", target.span)
     return field
 
 

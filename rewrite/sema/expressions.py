@@ -10,6 +10,7 @@ from rewrite.errors import did_you_mean
 from rewrite.ir.types import DTYPES
 from rewrite.sema import rule_ir as r
 from rewrite.sema.named_patterns import op_types_named
+from rewrite.sema.namespaces import has_own_note
 from rewrite.sema.op_form import of_kinds, spelled_name
 from rewrite.sema.scope import Scope
 from rewrite.syntax.tree import Tree
@@ -107,9 +108,11 @@ def _field(tree: Tree, scope: Scope) -> r.Expr:
         spelled = Tree("name", [], f"{alias.value}.{label.value}", label.span)
         if theirs := scope.item(spelled, "note", "flow"):
             base, note = base.children[0], theirs
+    if isinstance(note, r.Flow) and not has_own_note(scope.names.items["flow", note.name.text]):
+        note = None
     if note is None:
         # Read as an attribute, it would be none without a word.
-        for other in scope.known(label, "note", "flow"):
+        for other in scope.known(label, "note", "flow") if len(scope.names.aliases) > 1 else ():
             if other.endswith(f".{label.value}") and not other.startswith("shipped."):
                 message = f"the note `{label.value}` of a file that is used with `as` is not meant"
                 scope.error(message, label.span, f"for that one, write `.{other}`", "warning")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from rewrite.errors import RewriteError, did_you_mean
 from rewrite.sema import rule_ir as r
-from rewrite.sema.clauses import ClauseLowering
+from rewrite.sema.clauses import ClauseLowering, item_named
 from rewrite.sema.expressions import lower_value
+from rewrite.sema.namespaces import has_own_note
 from rewrite.sema.scope import Scope
 from rewrite.syntax.tree import Tree
 
@@ -18,7 +19,11 @@ def lower_flow(flow: r.Flow, tree: Tree, scope: Scope, clauses: ClauseLowering) 
     if subject.value not in _SUBJECTS:
         hint = did_you_mean(subject.value, _SUBJECTS)
         raise RewriteError("a flow is on `ops`, `values` or `variables`", subject.span, hint)
-    flow.subject, flow.default = subject.value, lower_value(default, scope)
+    flow.subject = subject.value
+    if has_own_note(tree):
+        flow.default = lower_value(default, scope)
+    else:
+        flow.note = item_named(default, scope, "note")
     for clause in block.children:
         if clause.kind == "spread":
             flow.spreads += (_spread(flow, clause, scope.branch(), clauses),)

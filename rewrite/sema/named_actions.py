@@ -11,7 +11,7 @@ from rewrite.errors import RewriteError, Span
 from rewrite.sema import rule_ir as r
 from rewrite.sema.hygiene import arguments_for, marked, substituted
 from rewrite.sema.new_ops import is_op
-from rewrite.sema.op_form import Form, form_of, rebuilt
+from rewrite.sema.op_form import Form, form_of, of_kinds, rebuilt
 from rewrite.sema.scope import Scope, new_mark
 from rewrite.syntax.tree import Tree
 
@@ -51,9 +51,9 @@ class Inliner:
         _, parameters, declared, body = definition.children
         results: list[Tree] = declared.children if declared else []
         arguments, others = arguments_for(parameters.children, call)
-        for other in others:
+        for other in (each for each in others if each.kind == "port"):
             raise RewriteError(f"`{item.name.text}` has no such parameter", other.span)
-        copy = _Copy(scope, clause.children[1:], _rebound(body))
+        copy = _Copy(scope, clause.children[1:], others, _rebound(body))
         for parameter, argument in zip(parameters.children, arguments, strict=True):
             copy.take(parameter, argument)
         targets = _targets(call, results, clause.kind)
@@ -73,7 +73,9 @@ class Inliner:
 @define
 class _Copy:
     scope: Scope
+    #: The call's places, and its attributes that are no parameters. They are for each new op.
     places: Sequence[Tree]
+    attributes: Sequence[Tree]
     #: The names that the body binds anew, so that they cannot be the caller's.
     rebound: set[str]
     given: dict[str, Tree] = Factory(dict)
@@ -165,6 +167,9 @@ class _Copy:
         written = set(op.results.names() if op.results else ())
         kind = "replace" if written & taken else "insert"
         taken -= written
+        stated = {each.children[0].value for each in of_kinds(op.arguments, "attribute")}
+        more = [x for x in self.attributes if x.kind == "rest" or x.children[0].value not in stated]
+        op = evolve(op, arguments=[*op.arguments, *more])
         own, names_it = op.name, self.name and (self.main is None or self.main in written)
         op = evolve(op, results=None if self.implied in written else op.results)
         op = evolve(op, name=own or (self.name if names_it else None))

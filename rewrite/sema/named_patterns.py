@@ -1,12 +1,13 @@
 """Puts the body of a `pattern` in the place of each call of it, before the pattern is lowered.
 
-Three kinds of syntax come only from here: `guarded` (an op and the clauses that follow it),
-`argument` (a parameter and what is given for it) and `recursion` (a call that is put off).
+Four kinds of syntax come only from here: `guarded` (an op and the clauses that follow it),
+`argument` and `agrees` (a parameter, in a pattern or a `let`, with what is given for it), and
+`recursion` (a call that is put off).
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from attrs import evolve, frozen
 
@@ -116,6 +117,7 @@ class Expander:
 
     def _filled(self, body: Tree, given: dict[str, Tree]) -> Tree:
         """An argument stands for its parameter, unless the body needs the value under a name."""
+        _compare_results_of_lets(body, given)
         places = list(holes(body, in_recursions=False))
         for key, argument in list(given.items()):
             if not any(name.key == key for name in places) or _most_uses(body, key) == 1:
@@ -127,6 +129,20 @@ class Expander:
                 if argument.kind != "name":
                     name.kind, name.children = "argument", [evolve(name), argument]
         return _spliced(substituted(body, given, self.scope))
+
+
+def _compare_results_of_lets(body: Tree, parameters: Collection[str]) -> None:
+    """A `let` of a parameter must not overwrite an argument that has a value already."""
+    for block in [tree for tree in body.walk() if tree.kind in ("guarded", "block")]:
+        clauses = []
+        for clause in block.children:
+            clauses.append(clause)
+            names = clause.children[0].children if clause.kind == "let" else []
+            for at, name in enumerate(names):
+                if name.key in parameters:
+                    names[at] = evolve(name, mark=new_mark())
+                    clauses.append(Tree("agrees", [name, names[at]], None, name.span))
+        block.children = clauses
 
 
 def _joined(body: Tree, call: Form, given: dict[str, Tree]) -> Tree:

@@ -106,11 +106,12 @@ class Namespaces:
                 yield Diagnostic(f"that file has no `{name.value}`", name.span, hint)
             for key, item in found:
                 dropped.add(item)
-                self.left_out[key] = self.full_name(name.value, use.user)
+                for kind in _rivals(key[0]):
+                    self.left_out[kind, full] = self.full_name(name.value, use.user)
 
     def _define(self, item: Tree) -> Iterator[Diagnostic]:
         kind, name = key = self._key(item)
-        for rival in next((kinds for kinds in _RIVALS if kind in kinds), [kind]):
+        for rival in _rivals(kind):
             earlier = self.items.get((rival, name))
             if earlier is None:
                 continue
@@ -130,6 +131,10 @@ class Namespaces:
         self.items[key] = item
 
 
+def _rivals(kind: str) -> Sequence[str]:
+    return next((kinds for kinds in _RIVALS if kind in kinds), [kind])
+
+
 def defined_twice(item: Tree, earlier: Tree) -> Diagnostic:
     name, first = item.children[0], earlier.children[0]
     hint = None
@@ -145,3 +150,9 @@ def _repeats(item: Tree, earlier: Tree) -> bool:
         return False
     one, other = ([part and part.span.text for part in each.children] for each in (item, earlier))
     return one == other
+
+
+def has_own_note(flow: Tree) -> bool:
+    """`flow name on ops = default` has; `flow name on ops.note` has not."""
+    _, subject, after, _ = flow.children
+    return "=" in flow.span.source.text[subject.span.end : after.span.start]

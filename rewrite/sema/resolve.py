@@ -150,7 +150,7 @@ def _pattern(
     call = rebuilt(Form(name.span, name, parameters.children, None, None))
     tree = Expander(scope, consumes=True).pattern(call)
     bound = {each.key for each in holes(tree, in_recursions=False)}
-    bound |= {n for each in tree.walk() if each.kind == "let" for n in each.children[0].names()}
+    bound |= {each.children[0].key for each in tree.walk() if each.kind == "agrees"}
     inputs = [each for each in parameters.children if each.key not in bound]
     item.parameters = tuple(scope.bind(each, "data") for each in inputs)
     item.pattern = clauses.patterns(scope, True, set()).value(tree)

@@ -540,7 +540,7 @@ class Save(Step):
 
 class Give(Clause):
     value: Expr
-    #: A flow's note. With none, it is that of the record which the flow has come to.
+    #: A note. With none, it is the flow's, at the record which the flow has come to.
     target: Field | None
 
 
@@ -588,9 +588,15 @@ class Note(Item):
 
 class Flow(Note):
     subject: str = "ops"  # or values, or variables
+    #: With `on ops.leg`, the note that it works on. It then has none of its own.
+    note: Ref | None = None
     #: The name of a built-in join, or a def.
     join: str | Ref = "last"
     spreads: tuple[Spread, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return (self.note or self.name).text
 
 
 class Def(Item):

@@ -143,3 +143,13 @@ def test_a_mistake_is_named(rules, words):
 def test_a_note_or_an_attribute_may_be_called_successors():
     assert reported("note successors = 7", "ops[0].successors", "neg(a) -> (b)") == 7
     assert reported("", "ops[0].successors", "f(a, successors=3) -> (b)") == 3
+
+
+def test_flows_can_work_on_a_note_each_with_its_own_join():
+    flows = """note leg = none
+    rule seed { keep f(..., n=n) as op\n set op.leg = n }
+    flow later on ops.leg { join max\n forward (p, _, op) }
+    flow sooner on ops.leg { join min\n backward (op, _, _) { where op.type == "tick" } }"""
+    text = "tick() -> (t) f(t, n=2) -> (b) f(t, n=1) -> (c) add(b, c) -> (d)"
+    steps = "once seed\nsolve later\nsolve sooner"
+    assert reported(flows, "[op.leg for op in ops]", text, steps) == [1, 2, 1, 2]

@@ -26,6 +26,11 @@ EITHER = """action scaled(x, k) -> (y) {
             "f(a, b) -> (out)",
             "sub(b, a) -> (b_1); sub(a, b_1) -> (minus_out); neg(minus_out) -> (out)",
         ),
+        (
+            TWO + "rule r: f(x) => twice(x, n=1)",
+            "f(a) -> (b)",
+            "inc(a, n=1) -> (t); inc(t, n=1) -> (b)",
+        ),
         (TWO + "rule r: f(t) => twice(t)", "f(a) -> (out)", "inc(a) -> (t); inc(t) -> (out)"),
         (
             TWO + "rule r { match f(x) -> (v)\n replace twice(x) -> (v) as op\n set op.n = 1 }",
@@ -100,7 +105,7 @@ def test_a_call_stands_for_its_clauses(rules, before, after):
     ("rules", "words"),
     [
         (MINUS + "rule r: f(x) => minus(x)", "it is `minus(a, b)`"),
-        (MINUS + "rule r: f(x) => minus(x, x, c=1)", "no such parameter"),
+        (MINUS + "rule r: f(x) => minus(x, x, C: x)", "no such parameter"),
         (MINUS + "rule r: f(x) => minus(x, x) -> (p, q)", "it gives `-> (y)`"),
         (MINUS + "rule r: minus(x, z) => x", "is an action, which cannot be matched"),
         ("action a(x) -> (y) { insert log(x) }", "nothing gives `y` a value"),

@@ -202,3 +202,13 @@ def test_a_mistake_is_named(rules, words):
     with pytest.raises(rewrite.RewriteError) as caught:
         applied(rules, "neg(a) -> (y)")
     assert words in str(caught.value)
+
+
+def test_a_let_binds_a_parameter_or_compares_with_it():
+    rules = "pattern p(x, n) { match f(x) as op\n let n = op.n + 1 }\n"
+    rules += "rule r: g(p(x, n), p(_, n), p(_, 2), p(_, _)) => h(x, n=n)"
+    text = (
+        "f(a, n=1) -> (p) f(a, n=%d) -> (q) f(a, n=1) -> (r) f(a, n=5) -> (s) g(p, q, r, s) -> (y)"
+    )
+    assert result(rules, text % 1) == "h(a, n=2) -> (y)"
+    assert "h(" not in result(rules, text % 2)

@@ -36,7 +36,7 @@ def test_as_puts_each_kind_of_item_under_a_name(run):
         def depth(op) = 0
         rule own: h(gates.flip(q)) => gates.idle(q)
         pipeline p { once gates.cancel, gates.mark, own
-          report found = [limit, gates.limit, gates.twice, gates.depth(1), depth(1), 
+          report found = [limit, gates.limit, gates.twice, gates.depth(1), depth(1),
             ops[-1].gates.seen,
             sorted([2, 1], key=gates.depth)] }""",
         {"gates.limit": 3},
@@ -100,7 +100,8 @@ def test_a_let_is_worked_out_once_when_first_asked_for(run):
     text = """let size = len(ops)
     let never = 1 // 0
     rule r: x(x(q)) => q
-    pipeline p { once r\n report first = size\n once grow\n report second = size if true else never }
+    pipeline p { once r\n report first = size
+      once grow\n report second = size if true else never }
     rule grow { insert tick() }"""
     assert run(text).meta == {"first": 1, "second": 1}
 

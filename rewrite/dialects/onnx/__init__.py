@@ -11,6 +11,7 @@ from onnx import ModelProto
 from rewrite.dialects.onnx import attributes, constants, effects, loading, schemas
 from rewrite.dialects.onnx.dtypes import declared_type
 from rewrite.dialects.onnx.folding import Folder
+from rewrite.dialects.onnx.functions import Extracted
 from rewrite.dialects.onnx.inference import Inference
 from rewrite.dialects.onnx.reader import Reader, imports_of, load_model
 from rewrite.dialects.onnx.verifier import verify_op
@@ -19,9 +20,11 @@ from rewrite.dialects.onnx.writer import Writer, empty_model
 from rewrite.errors import RewriteError
 from rewrite.eval.builtins import reads_graph
 from rewrite.ir.dialect import Contents, Dialect
-from rewrite.ir.graph import NOTHING, Graph, Op, Value
+from rewrite.ir.graph import NOTHING, Block, Graph, Op, Value, Variable
+from rewrite.ir.hand_over import hand_over_faults
 from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import TensorType
+from rewrite.ir.unit import Unit
 
 #: Of a program that states none.
 DEFAULT_OPSET = 23
@@ -50,6 +53,7 @@ class Onnx(Dialect):
         local = self._shell.functions
         self._inference = Inference(self._opsets, self._constants, local)
         self._local_ops = frozenset(schemas.joined_type(f.domain, f.name) for f in local)
+        self._extracted = Extracted(self._shell, self._opsets)
         self._is_raised = False
         self._settings: dict[str, Any] = {"opset": self._opsets.versions[""]}
         if others := {name: version for name, version in self._opsets.versions.items() if name}:
@@ -92,19 +96,25 @@ class Onnx(Dialect):
         return cls(empty_model(schemas.Opsets(versions)))
 
     def write(self, graph: Graph) -> ModelProto:
-        model = Writer(self._opsets).model(graph, self._shell)
+        model = Writer(self._opsets).model(graph, self._shell, self._extracted.functions)
         self._weights.embed(model)
         return model
 
     def files(self, graph: Graph, path: Path) -> Mapping[Path, Contents]:
         writer = Writer(self._opsets)
-        model = writer.model(graph, self._shell)
+        model = writer.model(graph, self._shell, self._extracted.functions)
         return self._weights.files(model, path, writer.weight)
 
     @classmethod
     def programs_in(cls, folder: Path) -> tuple[Path, Path | None]:
         models = list(folder.glob("*.onnx"))
         return (models[0], None) if len(models) == 1 else super().programs_in(folder)
+
+    @classmethod
+    def part_faults(
+        cls, parts: Mapping[str, Unit], fed: Sequence[str], columns: int | None
+    ) -> list[str]:
+        return hand_over_faults({name: part.graph for name, part in parts.items()}, fed)
 
     def settings(self) -> Mapping[str, Any]:
         return self._settings
@@ -120,6 +130,23 @@ class Onnx(Dialect):
 
     def op_spec(self, op_type: str) -> OpSpec | None:
         return schemas.spec_in_any_opset(op_type)
+
+    def expected_ops(self, op_type: str) -> Mapping[str, OpSpec]:
+        return loading.runtime_ops(schemas.split_type(op_type)[0])
+
+    def loop_carried(self, body: Block) -> Sequence[tuple[Variable, Variable]] | None:
+        owner, inputs = body.owner, [each for each in body.variables.values() if each.is_input]
+        if owner is None or owner.type not in ("Loop", "Scan"):
+            return None
+        scanned = int(owner.attr("num_scan_inputs") or 0)
+        carried = inputs[1:] if owner.type == "Loop" else inputs[: len(inputs) - scanned]
+        return list(zip(body.outputs(), carried, strict=False))
+
+    def call_of(self, name: str, body: Block) -> tuple[str, Mapping[str, Any]]:
+        op_type = self._extracted.add(name, body)
+        self._inference.learn(op_type, self._extracted.functions[op_type])
+        self._local_ops |= {op_type}
+        return op_type, {}
 
     def default(self, op: Op, name: str) -> Any:
         known = self._opsets.spec(op.type)
@@ -155,6 +182,8 @@ class Onnx(Dialect):
         return verify_op(op, self._opsets)
 
     def warnings(self, graph: Graph) -> Iterable[str]:
+        if graph.changed:
+            yield from loading.undefined_ops(graph, self._local_ops)
         if self._is_raised:
             yield from loading.missing_kernels(graph, self._opsets)
         if graph.changed and graph.blocks_made > 1:

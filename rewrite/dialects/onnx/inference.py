@@ -71,6 +71,9 @@ class Inference:
         self._elements: dict[Variable, Any] = {}
         self._answers: dict[Any, tuple[list[TensorType], bool]] = {}
 
+    def learn(self, op_type: str, function: FunctionProto) -> None:
+        self._functions[op_type, ""] = function
+
     def type_of(self, value: Value) -> TensorType:
         if value.producer is None and value.variable.scope is value.block:
             return self._given_type(value.variable)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from importlib.util import find_spec
 
@@ -11,10 +11,12 @@ from onnx import GraphProto, ModelProto, ValueInfoProto, helper
 from rewrite.dialects.onnx.control_flow import outputs_of
 from rewrite.dialects.onnx.dtypes import encode_type
 from rewrite.dialects.onnx.inference import Inference, lone_node
-from rewrite.dialects.onnx.schemas import Opsets
+from rewrite.dialects.onnx.schemas import Opsets, kind_name, port, split_type, standard_domains
 from rewrite.dialects.onnx.session import CannotRun, Session
 from rewrite.dialects.onnx.writer import least_ir_version
+from rewrite.errors import did_you_mean
 from rewrite.ir.graph import Graph, Op
+from rewrite.ir.op_spec import Attr, OpSpec
 from rewrite.ir.types import Dim, TensorType
 
 _ALWAYS_LOADS = 12
@@ -40,6 +42,41 @@ def missing_kernels(graph: Graph, opsets: Opsets) -> Iterator[str]:
     )
     for op in lacking:
         yield f"onnxruntime has no CPU kernel for {op} in opset {opset}; try a lower `opset`"
+
+
+@cache
+def runtime_ops(domain: str) -> Mapping[str, OpSpec]:
+    """Those of a domain that onnxruntime adds to the standard, such as com.microsoft."""
+    if domain in standard_domains() or find_spec("onnxruntime") is None:
+        return {}
+    from rewrite.dialects.onnx.runner import schemas_in
+
+    return {
+        f"{domain}.{name}": OpSpec(
+            [port(*formal) for formal in schema["inputs"]],
+            [port(*formal) for formal in schema["outputs"]],
+            {label: Attr(kind_name(kind), None, needed) for label, kind, needed in schema["attrs"]},
+        )
+        for name, schema in schemas_in(domain).items()
+    }
+
+
+def undefined_ops(graph: Graph, functions: Collection[str]) -> Iterator[str]:
+    """Of the types that only the rules have brought into the model."""
+    for op_type, ops in graph.by_type.items():
+        domain = split_type(op_type)[0]
+        if not ops or domain in standard_domains() or op_type in functions:
+            continue
+        if domain.startswith("com.microsoft") and find_spec("onnxruntime") is None:
+            continue
+        if all(op.native is None and op.changed for op in ops) and op_type not in runtime_ops(
+            domain
+        ):
+            hint = did_you_mean(op_type, [*runtime_ops(domain), *functions])
+            yield (
+                f"the model has no function {op_type}, and onnxruntime no such op; "
+                + (hint or "`extract` makes a function, and a custom op needs its library")
+            )
 
 
 def faulty_bodies(graph: Graph, inference: Inference, opset: int) -> Iterator[str]:

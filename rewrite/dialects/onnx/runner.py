@@ -67,7 +67,7 @@ def _tables() -> tuple[list[Any], list[Any]]:
 
 def facts(domain: str, name: str, version: int) -> dict[str, Any]:
     """The types that have kernels, and for an op of the runtime's own, its schema."""
-    kernels, schemas = _tables()
+    kernels = _tables()[0]
     types: dict[str, list[str]] = {}
     for kernel in kernels:
         if kernel.op_name == name and kernel.domain == domain:
@@ -76,13 +76,17 @@ def facts(domain: str, name: str, version: int) -> dict[str, Any]:
                 kernel.type_constraints.items() if first <= version <= last else ()
             ):
                 types.setdefault(type_var, []).extend(allowed)
-    found: dict[str, Any] = {"kernels": types}
-    own = [s for s in schemas if domain and s.name == name and s.domain == domain]
-    for schema in own[:1]:
-        for side in ("inputs", "outputs"):
-            formals = getattr(schema, side)
-            found[side] = [[p.name, p.typeStr, sorted(p.types), int(p.option)] for p in formals]
-        found["attrs"] = [
-            [n, int(a.type), a.required] for n, a in sorted(schema.attributes.items())
-        ]
+    return {"kernels": types} | (schemas_in(domain).get(name, {}) if domain else {})
+
+
+@cache
+def schemas_in(domain: str) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
+    for schema in (each for each in reversed(_tables()[1]) if each.domain == domain):
+        found[schema.name] = {
+            side: [[p.name, p.typeStr, sorted(p.types), int(p.option)] for p in formals]
+            for side, formals in (("inputs", schema.inputs), ("outputs", schema.outputs))
+        }
+        attributes = sorted(schema.attributes.items())
+        found[schema.name]["attrs"] = [[n, int(a.type), a.required] for n, a in attributes]
     return found

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, ValueInfoProto, helper
+from onnx import (
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    ValueInfoProto,
+    helper,
+)
 
 from rewrite.dialects.onnx import attributes
 from rewrite.dialects.onnx.declarations import (
@@ -22,8 +30,9 @@ from rewrite.dialects.onnx.reader import Header, imports_of
 from rewrite.dialects.onnx.schemas import Opsets, split_type
 from rewrite.dialects.onnx.weights import encode_tensor
 from rewrite.errors import RewriteError
-from rewrite.ir.graph import Block, Graph, Op, Value, Variable
+from rewrite.ir.graph import NOTHING, Block, Graph, Op, Value, Variable
 
+_HAS_FUNCTIONS = 8  # The IR version.
 _ITEM_BYTES = {code: numpy_dtype(dtype).itemsize for code, dtype in DTYPE_OF_CODE.items()}
 
 
@@ -70,10 +79,15 @@ class Writer:
         #: About how many bytes the initializers hold.
         self.weight = 0
 
-    def model(self, graph: Graph, shell: ModelProto) -> ModelProto:
+    def model(
+        self, graph: Graph, shell: ModelProto, functions: Mapping[str, FunctionProto] = NOTHING
+    ) -> ModelProto:
         model = ModelProto()
         model.CopyFrom(shell)
         self._block(graph.root, model.graph)
+        called = [each for op_type, each in functions.items() if graph.by_type.get(op_type)]
+        model.functions.extend(called)
+        self._has_constants |= bool(called)
         for domain in sorted(self._new_domains - imports_of(model).keys()):
             model.opset_import.add(domain=domain, version=self._opsets.versions.get(domain, 1))
         if self._has_constants and model.ir_version < FREE_INITIALIZERS:
@@ -81,7 +95,24 @@ class Writer:
             unlist_initializers(model.graph)
             if not model.opset_import:
                 model.opset_import.add(domain="", version=1)
+        if called:
+            model.ir_version = max(model.ir_version, _HAS_FUNCTIONS)
         return model
+
+    def function(self, body: Block) -> FunctionProto:
+        """With names that depend only on what it computes."""
+        self._renamed = {each: f"v{at}" for at, each in enumerate(body.variables.values())}
+        function = FunctionProto(
+            input=[name for each, name in self._renamed.items() if each.is_input],
+            output=list(map(self._name, body.outputs())),
+        )
+        for op in body:
+            self._node(op, node := function.node.add())
+            for field in ("name", "doc_string", "metadata_props"):
+                node.ClearField(field)
+        for domain in sorted({node.domain for node in function.node}):
+            function.opset_import.add(domain=domain, version=self._opsets.versions.get(domain, 1))
+        return function
 
     def _name(self, variable: Variable) -> str:
         return self._renamed.get(variable, variable.name)
@@ -97,7 +128,9 @@ class Writer:
         listed = header.inputs if header else {}
         present = self._initializers(block, graph, header)
         inputs = [
-            v for n, v in block.variables.items() if v.is_input or (n in listed and n in present)
+            v
+            for n, v in block.variables.items()
+            if v.is_input or (n in listed and n in present) or block.receives(v)
         ]
         graph.input.extend(self._infos(inputs, block, listed))
         graph.output.extend(self._infos(block.outputs(), block, header.outputs if header else {}))

@@ -220,6 +220,9 @@ class Paddle(Dialect):
     def value_fields(self) -> Mapping[str, Callable[[Value], Any]]:
         return variables.FIELDS
 
+    def only_orders(self, op: Op) -> bool:
+        return op.type.startswith(("c_sync_", "c_wait_", "nop", "depend")) or "push_" in op.type
+
     def loop_carried(self, body: Block) -> Sequence[tuple[Variable, Variable]] | None:
         loops = ("while", "while_grad", "recurrent", "recurrent_grad")
         return () if body.owner is not None and body.owner.type in loops else None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from rewrite.dialects.plain.nodes import (
     CONST,
@@ -24,8 +24,10 @@ from rewrite.io.files import read_source
 from rewrite.ir.dialect import Contents, Dialect, Effects
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Block, Graph, Op, Value
+from rewrite.ir.hand_over import hand_over_faults
 from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import DTYPE_OF_NUMPY, UNKNOWN_TYPE, TensorType
+from rewrite.ir.unit import Unit
 
 __all__ = ["Plain"]
 
@@ -114,6 +116,18 @@ class Plain(Dialect):
     def op_spec(self, op_type: str) -> OpSpec | None:
         declared = self.declared.get(op_type)
         return declared.spec if declared else None
+
+    def expected_ops(self, op_type: str) -> Mapping[str, OpSpec]:
+        own = {
+            name: each for name, each in self.declared.items() if name not in (CONST, self.copy_op)
+        }
+        return {name: evolve(each.spec, open=("attrs", "results")) for name, each in own.items()}
+
+    @classmethod
+    def part_faults(
+        cls, parts: Mapping[str, Unit], fed: Sequence[str], columns: int | None
+    ) -> list[str]:
+        return hand_over_faults({name: part.graph for name, part in parts.items()}, fed)
 
     def is_commutative(self, op: Op) -> bool:
         return op.type in self.declared and self.declared[op.type].commutative
