@@ -7,6 +7,7 @@ import re
 from functools import cache
 from pathlib import Path
 
+from rewrite import gc_pause
 from rewrite.engine.program import Program
 from rewrite.errors import RewriteError, Source, did_you_mean
 from rewrite.eval.prelude import prelude_for
@@ -54,10 +55,11 @@ def load_program(rules: str | os.PathLike[str], dialect: type[Dialect] | None = 
 def program_from(
     source: Source, path: Path | None, entry: str | None, dialect: type[Dialect] | None
 ) -> Program:
-    files = read_files(source, path)
-    if files.faults:
-        raise RewriteError(files.faults)
-    return Program(module_of(files, dialect), entry)
+    with gc_pause.paused():
+        files = read_files(source, path)
+        if files.faults:
+            raise RewriteError(files.faults)
+        return Program(module_of(files, dialect), entry)
 
 
 def module_of(files: Files, dialect: type[Dialect] | None = None) -> Module:

@@ -37,7 +37,8 @@ _ITEM = _one_of("dialect use param note def query rule pipeline pattern action f
 _CLAUSE = _one_of(
     "match keep unless where let require warn example replace insert move erase set redirect "
     r"inline fresh once repeat run on split report group\s+by save\s+as "
-    r"cut\s+by cut\s+after extract solve join forward backward both give apply with given expect"
+    r"cut\s+by cut\s+after extract solve join forward backward both "
+    r"give apply\s+once apply with given expect"
 )
 _WORD = _one_of("and or not in is if else for as")
 _INFIX = _one_of("to like named before after into by where with without on along at")

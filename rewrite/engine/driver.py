@@ -21,6 +21,7 @@ _Pass = Callable[[Sequence[Op] | None], None]
 
 #: The worklist does not fan out through a value with more readers; the next full round gets them.
 _MANY = 32
+_MANY_ROUNDS = 100
 
 
 def once(rule: CompiledRule, run: Run) -> None:
@@ -35,8 +36,11 @@ def repeat(rules: Sequence[CompiledRule], run: Run) -> None:
     passes, depth = _passes(rules, run, once=False), max(rule.depth for rule in rules)
     ops: Sequence[Op] | None = None
     wide: set[Op] = set()  # Costly to try, so they wait until the rest has settled.
+    size, rounds = len(run.graph), 0
     while True:
-        before = run.firings
+        before, rounds = run.firings, rounds + (ops is None)
+        if rounds > _MANY_ROUNDS and len(run.graph) > 2 * size + rounds:
+            raise run.unsettled()  # Each round takes longer, so the limit on firings is far off.
         for each in passes:
             each(ops)
         if run.firings == before and ops is None:

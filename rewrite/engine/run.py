@@ -121,7 +121,7 @@ class Run(Search):
         self.observer.edited(self._name, edit)
         self._log(Event("fired", self._name, self.program, matched, tuple(edit.created)))
         if self.firings > self._most_firings:
-            raise self._unsettled()
+            raise self.unsettled()
 
     def refused(self, refusal: Refusal, matched: tuple[Op, ...], cut: bool = False) -> None:
         key = self.rule, matched, cut
@@ -172,7 +172,7 @@ class Run(Search):
         self.log.append(event)
         self.observer.logged(event)
 
-    def _unsettled(self) -> RewriteError:
+    def unsettled(self) -> RewriteError:
         count = self.firings - self._first_firing
         fired = [event.rule for event in self.log if event.kind == "fired"][-max(2, count // 10) :]
         names = [f"`{name}`" for name in Counter(fired)]

@@ -203,7 +203,9 @@ def tidy(part: Graph) -> None:
         kept = [
             variable
             for variable in block.variables.values()
-            if variable in used or (block.parent and (variable.is_input or variable.is_output))
+            if variable in used
+            or (block.parent and (variable.is_input or variable.is_output))
+            or (variable.is_input and variable.is_output)  # The part hands it on.
         ]
         for variable in kept:
             values, wanted = used.get(variable, []), variable.wanted_name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from typing import Any
 
 from rewrite.errors import Diagnostic, did_you_mean
@@ -37,7 +38,7 @@ def _unexpected(op: r.OpForm[Any], file: CheckedFile) -> Iterator[Diagnostic]:
         spec, others = expected.get(op_type), [each.rpartition(".")[2] for each in expected]
         if spec is None and expected:
             domain, _, name = op_type.rpartition(".")
-            if (hint := _near(name, others)) or domain:
+            if (hint := _near(name, others, bool(domain))) or domain:
                 message = f"no op `{op_type}` is " + ("known" if domain else "declared")
                 yield Diagnostic(message, op.head.span, hint, "warning")
             spec = next(
@@ -46,17 +47,17 @@ def _unexpected(op: r.OpForm[Any], file: CheckedFile) -> Iterator[Diagnostic]:
             )
         for attribute in op.attrs if spec and len(op.head.types) == 1 else ():
             assert spec is not None
-            hint = _near(attribute.label, spec.attrs)
+            hint = _near(attribute.label, spec.attrs, "attrs" not in spec.open)
             if attribute.label not in spec.attrs and (hint or "attrs" not in spec.open):
                 message = f"{op_type} has no attribute `{attribute.label}`"
                 yield Diagnostic(message, attribute.span, hint, "warning")
 
 
-def _near(word: str, known: Iterable[str]) -> str | None:
-    """Short names, such as `cx` and `cz`, are alike without being slips."""
-    return did_you_mean(
-        word, [each for each in known if len(word) > 3 and abs(len(each) - len(word)) < 2]
-    )
+def _near(word: str, known: Iterable[str], is_closed: bool) -> str | None:
+    """Where any name may stand, a slip is very near. Short ones, like `cx` and `cz`, never are."""
+    if not is_closed:
+        known = get_close_matches(word, list(known), cutoff=0.75) if len(word) > 3 else []
+    return did_you_mean(word, known)
 
 
 def _fields(rule: r.Routine, file: CheckedFile) -> Iterator[Diagnostic]:

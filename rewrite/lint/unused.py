@@ -35,12 +35,11 @@ def _local_names(item: r.Item) -> Iterator[Diagnostic]:
 
 def _items(file: CheckedFile) -> Iterator[Diagnostic]:
     module = file.module
-    if not module.rules and not module.pipelines:
+    if module.source in module.retired or not (module.rules or module.pipelines):
         return  # A library, for files that may lie anywhere.
     elsewhere = {word for user in file.users for word in user.words}
-    used = {
-        item for each in (*module.items(), *module.requirements) for item in each.needs - {each}
-    }
+    users = *module.items(), *module.requirements
+    used = {item for each in users for item in each.needs - {each}}
     fired = {rule for batch in file.batches for rule in batch.rules}
     for item in filter(module.is_own, module.items()):
         name = item.name
@@ -48,7 +47,7 @@ def _items(file: CheckedFile) -> Iterator[Diagnostic]:
         if is_used or name.text.startswith("_"):
             continue
         if not isinstance(item, r.Rule):
-            message = f"the {type(item).__name__.lower()} `{name.text}` is unused"
+            message = f"the {name.symbol.kind} `{name.text}` is unused"
             yield Diagnostic(message, name.span, "remove it", "warning")
         elif file.has_pipeline and item not in fired:
             message = f"the rule `{name.text}` is unused: no pipeline fires it"

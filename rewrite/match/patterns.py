@@ -204,6 +204,10 @@ class PatternCompiler:
                 self._each(item, slot, element)
             elif not isinstance(item, r.Run):
                 element(self, item, slot)
+            elif isinstance(item.pattern, r.Argument):
+                assert isinstance(item.pattern.pattern, r.ListPattern)
+                self.data(item.pattern.parameter, slot)
+                self._sequence(item.pattern.pattern.items, slot, element, whole)
             elif item.pattern is not None:
                 self.data(item.pattern, slot)
 

@@ -18,7 +18,7 @@ def check_module(module: Module, built_in_fields: Collection[str]) -> Iterator[D
         if (label := note.name.span.text) in built_in_fields:
             yield Diagnostic(f"`{label}` is a built-in field", note.name.span, "rename it")
     for item in module.items():
-        yield from _misplaced(item)
+        yield from () if isinstance(item, r.Def | r.Param) else _misplaced(item)
     for macro in (*module.patterns.values(), *module.actions.values()):
         if macro.name.span.text in (module.dialect.op_types() or ()):
             message = f"the {module.dialect.name} dialect has an op `{macro.name.span.text}`"

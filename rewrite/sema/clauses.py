@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
 from rewrite.errors import RewriteError, Source, did_you_mean
 from rewrite.sema import rule_ir as r
-from rewrite.sema.expressions import lower_value
+from rewrite.sema.expressions import is_blank, lower_value
 from rewrite.sema.grouping import lower_group, with_keys_named
 from rewrite.sema.named_actions import Inliner
 from rewrite.sema.named_patterns import Expander, result_names
 from rewrite.sema.new_ops import lower_new_op, lower_results
 from rewrite.sema.op_form import form_of, peel
 from rewrite.sema.patterns import PatternLowering
-from rewrite.sema.scope import Scope
+from rewrite.sema.scope import Scope, new_mark
 from rewrite.syntax.tree import Tree
 
 _BEGIN_BODY = frozenset(
@@ -27,7 +27,9 @@ _ELSEWHERE = {
     "group": "a rule has one `group by`, before its actions and outside any block",
     "cut": "`cut by` and `cut after` stand just behind a `group by`, once each",
     **dict.fromkeys(("join", "spread"), "this clause belongs in a flow, outside any block"),
-    **dict.fromkeys(("apply", "with_", "given", "expect"), "this clause belongs in a test"),
+    **dict.fromkeys(
+        ("apply", "apply_once", "with_", "given", "expect"), "this clause belongs in a test"
+    ),
 }
 #: Clauses whose parts are all expressions.
 _SIMPLE: dict[str, type[r.Clause]] = {
@@ -125,9 +127,9 @@ class ClauseLowering:
                 )
                 return r.Let(span, tuple(scope.bind(name, "data") for name in names.children), expr)
             case Tree("agrees", [argument, name]):
+                argument = evolve(argument, mark=new_mark()) if is_blank(argument) else argument
                 if argument.kind == "name" and not scope.has(argument):
-                    bind = scope.bind(argument, "data", private=argument.value == "_")
-                    return r.Let(span, (bind,), value(name))
+                    return r.Let(span, (scope.bind(argument, "data"),), value(name))
                 return r.Where(span, r.Compare(span, value(name), "==", value(argument)))
             case Tree("keyed_group"):
                 return lower_group(tree, scope)

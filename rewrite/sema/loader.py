@@ -87,7 +87,7 @@ class _Loader:
     def add_retired(self) -> None:
         """Items that a shipped file no longer needs stay within reach of the files that use it."""
         names, rules = self.files.names, shipped("rules")
-        if self.files.source in names.shipped:
+        if self.files.source in names.shipped and self.home.resolve().parent != rules / _RETIRED:
             return
         done: set[Source] = set()
         while pending := [(key, s) for key, s in self.seen.items() if s in names.shipped - done]:

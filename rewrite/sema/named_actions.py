@@ -66,7 +66,16 @@ class Inliner:
                 copy.before.append(_let(targets, _tree("replaced", span)))
         for result, target in zip(results, targets, strict=False):
             copy.give(result, target, clause.kind == "replace", result.key in in_place)
-        copy.name, copy.main = call.name, results[0].key if results else None
+        written = (
+            name
+            for t in body.walk()
+            if t.kind == "results"
+            for x in t.children[1:]
+            for name in x.names()
+        )
+        copy.name, copy.main = call.name, None
+        if results and results[0].key in written:
+            copy.main = results[0].key
         return copy.clauses(body)
 
 

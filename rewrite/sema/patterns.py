@@ -206,9 +206,17 @@ class PatternLowering:
             return r.Run(tree.span, None)
         (member,), scope, inner = tree.children, self.scope, self._branch()
         if member.kind == "name":
-            whole = self.data(member)
+            whole: r.Pattern | None = self.data(member)
             scope.lists.add(member.key)
             return r.Run(tree.span, whole)
+        if member.kind == "argument":
+            parameter, given = member.children
+            items = given.children if given.kind == "list" else [evolve(tree, children=[given])]
+            whole = self._run(evolve(tree, children=[parameter]), element).pattern
+            if not isinstance(whole, r.Bind):
+                return r.Run(tree.span, whole)
+            listed = r.ListPattern(given.span, self._sequence(items, element))
+            return r.Run(tree.span, r.Argument(member.span, whole, listed))
         lists = [name for name in dict.fromkeys(member.names()) if name in scope.lists]
         repeated = tuple(inner.scope.visible.pop(name) for name in lists if name in scope.visible)
         known = set(inner.scope.visible)

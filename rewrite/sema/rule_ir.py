@@ -632,6 +632,8 @@ class GraphText(Node):
 
 class Test(Item):
     entry: Ref | None = None
+    #: If not, a rule is repeated.
+    is_once: bool = False
     params: tuple[Attribute[Expr], ...] = ()
     given: tuple[GraphText, ...] = ()
     expected: tuple[GraphText, ...] = ()

@@ -28,6 +28,8 @@ def lower_test(test: r.Test, block: Tree, scope: Scope, folder: Path) -> None:
         match clause:
             case Tree("apply", [name]) if test.entry is None:
                 test.entry = item_named(name, scope, "pipeline", "rule")
+            case Tree("apply_once", [name]) if test.entry is None:
+                test.entry, test.is_once = item_named(name, scope, "rule"), True
             case Tree("with_", [name, value]):
                 data = lower_value(value, scope)
                 for other in (ref for ref in data.find(r.Ref) if ref.symbol.item):

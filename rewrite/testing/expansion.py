@@ -178,6 +178,7 @@ class Expander:
     ) -> Slots:
         if self._harness.dialect.has_ports and len(ports) > 1:
             ports = [port for port in ports if not port.optional]
+        items = [each for item in items for each in _spelled_out(item)]
         slots: list[Slot | None] = []
         lengths = self._lengths(items, ports, dice)
         for index, (item, length) in enumerate(zip(items, lengths, strict=True)):
@@ -258,6 +259,14 @@ class Expander:
                 return Slot(symbol.key)
         self._bound |= names_in(pattern)
         return self._slot(pattern)
+
+
+def _spelled_out(item: r.Pattern) -> Sequence[r.Pattern]:
+    """`*xs` in a named pattern, where the call gives a list for `xs`."""
+    match item:
+        case r.Run(pattern=r.Argument(pattern=r.ListPattern(items=items))):
+            return items
+    return (item,)
 
 
 @remembered

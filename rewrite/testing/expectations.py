@@ -50,7 +50,10 @@ def tests_of(program: Program) -> list[r.Test]:
 
 def run_test(module: Module, test: r.Test, params: Mapping[str, Any]) -> Verdict:
     """A test that cannot be run at all raises its error."""
-    program = Program(module, test.entry.text if test.entry else module.entry(None))
+    entry = test.entry.symbol.item if test.entry else module.entry(None)
+    if isinstance(entry, r.Rule):
+        entry = module.firing(r.Once if test.is_once else r.Repeat, [entry])
+    program = Program(module, entry)
     before = _given(test, program)
     context = Context(before["main"], {})
     own = {each.label: compile_value(each.value)({CONTEXT: context}) for each in test.params}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from rewrite.engine.program import Program
+from rewrite.ir.dialect import Dialect, spec_of
 from rewrite.sema import rule_ir as r
 from rewrite.sema.module import with_defs
 from rewrite.testing.harness import Harness, harness_for
@@ -28,11 +29,15 @@ def rules_of(program: Program) -> list[str]:
 def exemptions(program: Program) -> Mapping[str, str]:
     """For each rule that is not meant to keep a program's results by itself, why that is."""
     module = program.module
+    if module.tests and program.dialect.runtime is program.dialect.harness is None:
+        return dict.fromkeys(module.rules, "the dialect cannot run a program")
     harness = harness_for(program.dialect)
     found = {}
     for name, rule in module.rules.items():
         if reason := next(_own_reasons(rule, harness), None):
             found[name] = reason
+        elif module.tests and (op_type := _undeclared(rule, module.dialect)):
+            found[name] = f"nothing says how to run {op_type}, so only `test` items can try it"
 
     # One step of a distribution leaves a program that means nothing until the others are done.
     def distributes(pipeline: r.Pipeline) -> bool:
@@ -70,6 +75,12 @@ def _own_reasons(rule: r.Rule, harness: type[Harness]) -> Iterator[str]:
         yield f"it reads `{words[0]}`, which only a pipeline gives it"
     if not any(rule.find(r.Action)):
         yield "it changes no program"
+
+
+def _undeclared(rule: r.Rule, dialect: Dialect) -> str | None:
+    types = (op_type for head in rule.find(r.Head) for op_type in head.types)
+    lacking = (op_type for op_type in types if spec_of(dialect, op_type) is None)
+    return next(lacking, None) if dialect.op_types() is None else None
 
 
 def _is_set_by_rules(field: r.Field) -> bool:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import rewrite
+from rewrite.cli import main
 from rewrite.view import progress
 from tests.support.seeing import (  # noqa: F401
     EXAMPLES,
@@ -222,3 +224,31 @@ def test_a_name_for_a_file_never_becomes_a_folder(cli):
     assert Path("new.pdmodel").is_file()
     said = cli("apply", "r.rule", EXAMPLES / "decoder", "-o", "both.pdmodel", status=2)
     assert "name a folder, such as both" in said.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "types"),
+    [
+        (["--skip", "one"], "f g2 f"),
+        (["--stop-after", "0"], "f g f"),
+        (["--stop-after", "2"], "f2 g2 f"),
+        (["--stop-after", "3"], "f2 g2 f2"),
+    ],
+)
+def test_a_run_can_be_bisected(flags, types, tmp_path, capsys):
+    (tmp_path / "r.rule").write_text(
+        "dialect plain\nrule one: f(x) => f2(x)\nrule two: g(x) => g2(x)"
+    )
+    (tmp_path / "in.graph").write_text("f(a) -> (b) g(b) -> (c) f(c) -> (d)")
+    words = [
+        "apply",
+        *(str(tmp_path / n) for n in ("r.rule", "in.graph")),
+        "-o",
+        str(tmp_path / "o.graph"),
+    ]
+    assert main([*words, *flags]) == 0
+    graph = rewrite.parse_graph((tmp_path / "o.graph").read_text())
+    assert " ".join(op.type for op in graph) == types
+    assert str(graph) == (tmp_path / "o.graph").read_text()
+    assert ("stopped after" in capsys.readouterr().err) == (flags[1] in "02")
+    assert main([*words, "--skip", "on"]) == 2 and "did you mean `one`" in capsys.readouterr().err

@@ -81,7 +81,7 @@ def test_plain_ops_come_from_a_plug_in(command):
 
 
 def test_a_distributing_pipeline_is_not_passed(capsys):
-    assert main(["test", "ps.async"]) == 2
+    assert main(["test", "ps.geo"]) == 2
     out, err = capsys.readouterr()
     assert "pull_sparse: skipped: distributed_lookup_table reaches outside the program" in out
     assert "nothing was tested" in err

@@ -7,6 +7,8 @@ import pytest
 
 import rewrite
 from rewrite.cli import main
+from rewrite.loading import load_program
+from rewrite.testing.expectations import run_test
 from tests.support import surface
 
 DATA = Path(__file__).parents[1] / "data"
@@ -59,3 +61,15 @@ def test_a_counterexample_replays(capsys):
     words = ["test", str(RELEASE / "wrong.rule"), "--replay", str(RELEASE / "counterexample.json")]
     assert main(words) == 1
     assert "differs" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "path", sorted((RELEASE / "pipelines").glob("*.rule")), ids=lambda p: p.stem
+)
+def test_the_steps_of_a_pipeline_still_make_what_it_does(path):
+    shipped = load_program(path.stem).module
+    theirs = rewrite.api.program_of(rewrite.parse(path.read_text())).module
+    tests = [test for test in shipped.tests.values() if test.entry is None]
+    for test in tests:
+        assert not run_test(theirs, test, {}).faults
+    assert not theirs.diagnostics and theirs.entry(None).name.text == "own"

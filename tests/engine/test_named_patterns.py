@@ -206,9 +206,18 @@ def test_a_mistake_is_named(rules, words):
 
 def test_a_let_binds_a_parameter_or_compares_with_it():
     rules = "pattern p(x, n) { match f(x) as op\n let n = op.n + 1 }\n"
-    rules += "rule r: g(p(x, n), p(_, n), p(_, 2), p(_, _)) => h(x, n=n)"
+    rules += "rule r: g(p(x, n), p(_, n), p(_, 2), p(_, _), p(_, _)) => h(x, n=n)"
     text = (
-        "f(a, n=1) -> (p) f(a, n=%d) -> (q) f(a, n=1) -> (r) f(a, n=5) -> (s) g(p, q, r, s) -> (y)"
+        "f(a, n=1) -> (p) f(a, n=%d) -> (q) f(a, n=1) -> (r) f(a, n=5) -> (s) "
+        "g(p, q, r, s, r) -> (y)"
     )
     assert result(rules, text % 1) == "h(a, n=2) -> (y)"
     assert "h(" not in result(rules, text % 2)
+
+
+def test_a_list_can_be_given_for_a_run_that_the_pattern_looks_at():
+    rules = (
+        "pattern many(xs) { match f(*xs)\n where len(xs) > 1 }\nrule r: many([neg(x), ...]) => g(x)"
+    )
+    text = "neg(a) -> (t) f(t, b) -> (y) neg(a) -> (u) f(u) -> (z)"
+    assert result(rules, text) == "g(a) -> (y); neg(a) -> (u); f(u) -> (z)"

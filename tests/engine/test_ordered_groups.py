@@ -92,3 +92,12 @@ def test_a_mistake_is_named(clauses, words):
     with pytest.raises(rewrite.RewriteError) as caught:
         told(clauses + "\n warn v")
     assert words in str(caught.value)
+
+
+def test_a_group_that_grows_the_program_in_each_round_is_stopped_early():
+    rules = (
+        'rule r { keep _(...) as op\n where op.type == "f"\n group by\n cut by 1 at 9\n'
+        " insert g(h(1)) }"
+    )
+    with pytest.raises(rewrite.RewriteError, match=r"do not settle after \d\d\d? firings"):
+        applied(rules, "f(a) -> (b)")

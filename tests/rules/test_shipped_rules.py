@@ -16,6 +16,7 @@ from rewrite.testing.tester import Options, try_rule
 ONNX_RULES = [
     (path, name)
     for path in sorted((shipped("rules") / "onnx").glob("*.rule"))
+    if path.name != "split.rule"
     for name in re.findall(r"^rule (\w+)", path.read_text(), re.M)
 ]
 loaded = cache(rewrite.load)
@@ -31,7 +32,7 @@ def test_an_onnx_rule_keeps_the_results(path, name):
     assert_passes(loaded(path), name)
 
 
-@pytest.mark.parametrize("pipeline", [p for p in shipped_pipelines() if not p.startswith("onnx.")])
+@pytest.mark.parametrize("pipeline", [p for p in shipped_pipelines() if p != "onnx.optimize"])
 def test_each_other_rule_passes_or_is_part_of_a_distribution(pipeline):
     rules = rewrite.load(pipeline)
     exempt = exemptions(program_of(rules))

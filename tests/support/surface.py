@@ -17,6 +17,7 @@ from pathlib import Path
 import attrs
 
 import rewrite
+from rewrite.api import program_of
 from rewrite.cli import main
 
 ROOT = Path(rewrite.__file__).parents[1]
@@ -40,7 +41,6 @@ MODULES = {
 }
 #: Users get these from the library, and never construct them.
 NOT_CONSTRUCTED = {"Onnx", "Paddle", "Result", "Rules", "Site"}
-_ITEM = re.compile(r"^(param|note|def|query|rule|pipeline) ([\w.]+)(?:\((.*?)\))?", re.M)
 
 
 def _parameters(name, function):
@@ -99,23 +99,21 @@ def entry_points():
         yield from (f"entry point {group} {name}" for name in entries)
 
 
-def _used(path, seen):
-    seen[path] = text = path.read_text("utf-8")
-    for name in re.findall(r'^use "(.*?)"$', text, re.M):
-        if (used := (path.parent / name).resolve()) not in seen:
-            _used(used, seen)
-    return seen
-
-
 def rule_items():
     """Each file, with all that a `use` of it brings in."""
     for path in sorted((ROOT / "rules").glob("*/*.rule")):
-        found = (item for text in _used(path, {}).values() for item in _ITEM.findall(text))
-        items = {
-            f"{name}/{len(re.findall(r'[^,]+', parameters))}" if kind == "def" else f"{kind}:{name}"
-            for kind, name, parameters in found
-        }
-        yield f"{path.parent.name}/{path.name}", items
+        if path.parent.name != "common":
+            module = program_of(
+                rewrite.parse(f'dialect {path.parent.name}\nuse "{path.name}"')
+            ).module
+            items = {
+                f"{item.name.text}/{len(item.parameters)}"
+                if kind == "def"
+                else f"{kind}:{item.name.text}"
+                for item in module.items()
+                for kind in [item.name.symbol.kind]
+            }
+            yield f"{path.parent.name}/{path.name}", items
 
 
 def facts():
