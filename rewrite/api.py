@@ -114,7 +114,7 @@ class Result:
 
     def part(self, name: str) -> Result:
         """One part with its own `program`, `startup` and `meta`."""
-        log = [event for event in self.log if event.program.partition("/")[0] == name]
+        log = [event for event in self.log if event.program.removesuffix("/startup") == name]
         unit = self._units[name]
         return Result(
             Unit(unit.graph, unit.startup, None, unit.meta, {}, self._unit.is_folder), log

@@ -289,6 +289,10 @@ def _set(clause: r.Set) -> _Act:
                 edit.set_attr(record, label, value)
                 if record.hidden_reads or record.hidden_writes:
                     run.acted(STRUCTURE)
+            elif label == "shape":
+                edit.set_shape(record, data)
+                for topic in ("type", "size", "bytes", "rank"):
+                    run.acted(topic)
             elif label in _FLAGS:
                 _FLAGS[label](edit, record, truth(data))
                 run.acted(STRUCTURE if label == "is_output" else label)

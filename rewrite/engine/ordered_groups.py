@@ -123,6 +123,13 @@ class OrderedGroups(Groups):
             in_place = now[at] if len(now) == len(earlier) else None
             self._rematched[member] = by_identity.get(member.identity, in_place)
 
+    def _salvage(self, members: list[Member], refusal: Refusal) -> list[list[Member]]:
+        """Pieces of a group would share its place in the sequence."""
+        if self._node.record is None:
+            return super()._salvage(members, refusal)
+        self._run.refused(refusal, tuple(op for member in members for op in member.ops))
+        return []
+
     def _attempt(self, members: list[Member], env: Env | None = None) -> bool | Refusal:
         bucket, buckets, at = self._buckets[self._at], self._buckets, self._at
         env = self._names_in(_Bucket(members, bucket.key))

@@ -25,7 +25,9 @@ from rewrite.match.steps import Step, chain
 from rewrite.sema import rule_ir as r
 
 _Do = Callable[[Env], object]
-_FOLDER_NAME = re.compile(r"\w([\w.@+ -]{0,98}\w)?")
+_WORD = r"\w([\w.@+ -]{0,98}\w)?"
+#: A part may lie in another's folder, as a rank's jobs do.
+_FOLDER_NAME = re.compile(rf"{_WORD}(/(?!startup$|main\.|startup\.|meta\.json$){_WORD})?")
 
 
 class Compiler:

@@ -67,7 +67,7 @@ class Program:
         """Leave rules out, or stop early, to find the firing that does harm."""
         fired = [item.name.text for item in self.needs if isinstance(item, r.Rule)]
         for name in (name for name in skipped if name not in fired):
-            hint = did_you_mean(name, fired) or "its rules are " + ", ".join(fired)
+            hint = did_you_mean(name, fired) or "its rules are " + (", ".join(fired) or "none")
             raise RewriteError(f"this run has no rule `{name}` to skip", hint=hint)
         self._skipped, self._stop_after = frozenset(skipped), stop_after
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from attrs import frozen
 
 from rewrite.engine.actions import compile_action
 from rewrite.engine.run import Run
 from rewrite.eval.context import CONTEXT, Env
+from rewrite.eval.expressions import compile_value
 from rewrite.ir.equality import key_of
 from rewrite.ir.graph import Op
 from rewrite.match.clauses import ClauseCompiler
 from rewrite.match.index import Outline, outlines
-from rewrite.match.steps import ROOT, Step, chain
+from rewrite.match.steps import ROOT, Link, Step, chain, do
 from rewrite.sema import rule_ir as r
+from rewrite.sema.module import with_defs
 
 
 @frozen(eq=False)
@@ -55,12 +57,33 @@ def compile_rule(node: r.Routine, tracing: bool) -> CompiledRule:
         node,
         outlines(root.pattern) if root else (),
         chain(compiler.clauses(search, backtrack=True), _report),
-        chain(compiler.clauses(body, backtrack=False)),
+        chain([*map(_asking_for, _lets_that_look(body)), *compiler.clauses(body, backtrack=False)]),
         group,
         tuple(name.key for name in group.keys) if group else None,
         tuple(symbol.key for symbol in node.floating),
         sum(_depth(clause.pattern) for clause in node.find(r.PatternClause)),
     )
+
+
+def _lets_that_look(body: Sequence[r.Clause]) -> list[r.Item]:
+    """These must not see a firing that is half done, and may yet be taken back."""
+    used = dict.fromkeys(item for clause in body for item in with_defs(clause))
+    return [
+        item
+        for item in used
+        if isinstance(item, r.FileLet)
+        and any(not _is_steady(ref) for each in with_defs(item) for ref in each.find(r.Ref))
+    ]
+
+
+def _is_steady(name: r.Ref) -> bool:
+    return name.symbol.kind not in ("program", "query") and not hasattr(
+        name.symbol.function, "reads_graph"
+    )
+
+
+def _asking_for(item: r.Item) -> Link:
+    return do(compile_value(r.Ref(item.name.span, item.name.symbol)))
 
 
 def _report(env: Env) -> bool:

@@ -104,6 +104,12 @@ class Dialect(ABC):
         """Whether the op writes its operand back as it is, so that nothing need read the result."""
         return False
 
+    def redeclared(self, variable: Variable) -> Any:
+        """For `set x.shape`: the variable's native form, with the type that it now has."""
+        if variable.native is not None or variable.scope.native is not None:
+            raise RewriteError(f"the {self.name} dialect cannot change a variable's shape")
+        return None
+
     def loop_carried(self, body: Block) -> Sequence[tuple[Variable, Variable]] | None:
         """None if the sub-block is no loop's body; else each output with the input it becomes."""
         return ()

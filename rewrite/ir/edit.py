@@ -229,6 +229,16 @@ class Edit:
             self.journal.set(value.variable, "persistable", persistable)
             self.altered[value] = None
 
+    def set_shape(self, value: Value, shape: Any) -> None:
+        """What the variable is declared with. The types of other variables stay as they are."""
+        if type(shape) is not tuple or not all(d is None or type(d) is int for d in shape):
+            raise Refusal("a shape is a list of whole numbers, with none for what is not known")
+        variable = self._own(value).variable
+        if value.type.shape != shape:
+            self.journal.set(variable, "type", TensorType(value.type.dtype, shape))
+            self.journal.set(variable, "native", self.graph.dialect.redeclared(variable))
+            self.altered[value] = None
+
     def set_output(self, value: Value, is_output: bool) -> None:
         """Of the main block, whose outputs no op depends on."""
         variable, root = self._own(value).variable, self.graph.root

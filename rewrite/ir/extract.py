@@ -19,7 +19,7 @@ def extract(edit: Edit, ops: Iterable[Op], name: str) -> Op:
     for op in members:
         if op.block is not outer or not op.alive:
             raise Refusal("the ops of a function must come from one block")
-        if op.blocks or not dialect.is_pure(op):
+        if op.blocks or dialect.effects(op) or (dialect.op_types() and not dialect.is_pure(op)):
             raise Refusal(f"{op} has effects or a sub-block, which a function would hide")
     reads = (value for op in members for value in op.reads())
     operands = list(dict.fromkeys(value for value in reads if value.producer not in members))

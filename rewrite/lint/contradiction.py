@@ -18,6 +18,7 @@ def contradictions(file: CheckedFile) -> Iterator[Diagnostic]:
             yield _conflict(summaries[0])
         yield from _own_results(rule)
         yield from _excluded(rule)
+        yield from _compared_with_none(rule)
         if isinstance(rule, r.Rule) and not any(map(_has_effect, rule.find(r.Clause))):
             hint = "add an action, such as `replace`"
             message = f"`{rule.name.text}` does nothing with what it finds"
@@ -54,6 +55,20 @@ def _own_results(rule: r.Routine) -> Iterator[Diagnostic]:
                 message = f"{_never(rule)}: no op reads its own result"
                 hint = "an overwrite makes a new value; give it another name, and compare `.name`"
                 yield Diagnostic(message, name.span, hint, "warning")
+
+
+def _compared_with_none(rule: r.Routine) -> Iterator[Diagnostic]:
+    """In `add((f(x, c) | x), c)`, the second option leaves `c` none, and no operand is that."""
+    for op in rule.find(r.OpPattern):
+        unset: set[r.Symbol] = set()
+        for item in op.operands.items:
+            if isinstance(item, r.Same) and item.value.symbol in unset:
+                message = (
+                    f"an option before this leaves `{item.value.text}` none, so it cannot match"
+                )
+                hint = "give the alternatives for the whole op: `(f(g(x, c), c) | f(x, c))`"
+                yield Diagnostic(message, item.span, hint, "warning")
+            unset.update(item.unset if isinstance(item, r.Alternatives) else ())
 
 
 def _excluded(rule: r.Routine) -> Iterator[Diagnostic]:

@@ -34,6 +34,15 @@ def misspellings(file: CheckedFile) -> Iterator[Diagnostic]:
 def _unexpected(op: r.OpForm[Any], file: CheckedFile) -> Iterator[Diagnostic]:
     """Where a dialect takes any op, one that is nearly a declared one is likely a slip."""
     for op_type in op.head.types:
+        if file.dialect.op_types() is None and file.spec(op_type) is None:
+            named = [*file.module.patterns, *file.module.actions]
+            prefixed = [name for name in named if name.endswith(f".{op_type}")]
+            hint = f"did you mean `{prefixed[0]}`?" if prefixed else _near(op_type, named, False)
+            if hint and op_type not in named and not op.head.span.text.startswith('"'):
+                message = f"`{op_type}` is taken for an op"
+                yield Diagnostic(
+                    message, op.head.span, f'{hint} If not, write "{op_type}"', "warning"
+                )
         expected = file.dialect.expected_ops(op_type)
         spec, others = expected.get(op_type), [each.rpartition(".")[2] for each in expected]
         if spec is None and expected:

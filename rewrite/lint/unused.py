@@ -14,13 +14,19 @@ def unused(file: CheckedFile) -> Iterator[Diagnostic]:
     yield from lone_names(file.module)
     for item in file.module.items():
         yield from _local_names(item)
+    for bind in (bind for each in file.module.patterns.values() for bind in each.find(r.Bind)):
+        if bind.text in file.module.lets and bind.key != bind.text and not bind.symbol.uses:
+            hint = "to compare with the file's `let`, use `where`"
+            yield Diagnostic(f"the pattern binds `{bind.text}` anew", bind.span, hint, "warning")
     if file.is_whole:
         yield from _items(file)
 
 
 def _local_names(item: r.Item) -> Iterator[Diagnostic]:
     """For defs and pipelines. A query's names are its columns, and `sema` checks a rule's."""
-    names = list(item.parameters) if isinstance(item, r.Def) else []
+    names = (
+        list(item.parameters) if isinstance(item, r.Def | r.NamedPattern | r.NamedAction) else []
+    )
     if isinstance(item, r.Pipeline):
         names += [name for clause in item.find(r.Let) for name in clause.targets]
     for name in names:

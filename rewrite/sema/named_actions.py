@@ -54,10 +54,18 @@ class Inliner:
         for other in (each for each in others if each.kind == "port"):
             raise RewriteError(f"`{item.name.text}` has no such parameter", other.span)
         copy = _Copy(scope, clause.children[1:], others, _rebound(body))
-        for parameter, argument in zip(parameters.children, arguments, strict=True):
-            copy.take(parameter, argument)
         targets = _targets(call, results, clause.kind)
         in_place = {name.key for name in parameters.children}
+        pairs = zip(results, targets, strict=False)
+        overwritten = {target.key for result, target in pairs if result.key not in in_place}
+        for parameter, argument in zip(parameters.children, arguments, strict=True):
+            if argument.kind == "name" and argument.key in overwritten:
+                copy.rebound.add(parameter.key)  # It must keep the earlier value.
+            copy.take(parameter, argument)
+        if clause.kind == "replace":  # A list that a loop makes replaces the results afterwards.
+            in_place |= {
+                name for tree in body.walk() if tree.kind == "for_" for name in _made(tree)
+            }
         if clause.kind == "replace" and not targets:
             if len(results) == 1 and results[0].key not in in_place and _is_plain(body, results[0]):
                 copy.implied = results[0].key
@@ -66,15 +74,8 @@ class Inliner:
                 copy.before.append(_let(targets, _tree("replaced", span)))
         for result, target in zip(results, targets, strict=False):
             copy.give(result, target, clause.kind == "replace", result.key in in_place)
-        written = (
-            name
-            for t in body.walk()
-            if t.kind == "results"
-            for x in t.children[1:]
-            for name in x.names()
-        )
         copy.name, copy.main = call.name, None
-        if results and results[0].key in written:
+        if results and results[0].key in _made(body):
             copy.main = results[0].key
         return copy.clauses(body)
 
@@ -163,6 +164,14 @@ class _Copy:
             case Tree("for_", [names, source, body]):
                 inner = _tree("block", span, *self._block(body.children, taken))
                 yield _tree("for_", span, names, source, inner)
+            case Tree("fresh", [name, *_]) if name.key in taken:
+                pass  # The variable that it takes over serves.
+            case Tree("let", [Tree(children=[_, _, *_] as names), value]) if taken:
+                held = [_name(name.value, name.span) for name in names]
+                yield _let(held, value)
+                yield from self._block(
+                    [_let([n], x) for n, x in zip(names, held, strict=True)], taken
+                )
             case Tree("let", [Tree(children=[name]), value]) if name.key in taken:
                 taken.remove(name.key)
                 yield _replace_by(value, None if name.key == self.implied else name)
@@ -172,13 +181,24 @@ class _Copy:
             case _:
                 yield clause
 
+    def _with_attributes(self, op: Form) -> Form:
+        def nested(tree: Tree) -> Tree:
+            if tree.kind in ("list", "port"):
+                return evolve(tree, children=list(map(nested, tree.children)))
+            form = form_of(tree)
+            if form is None or not self.scope.as_name(form.head) or not is_op(form, self.scope):
+                return tree
+            return rebuilt(self._with_attributes(form))
+
+        stated = {each.children[0].value for each in of_kinds(op.arguments, "attribute")}
+        more = [x for x in self.attributes if x.kind == "rest" or x.children[0].value not in stated]
+        return evolve(op, arguments=[*map(nested, op.arguments), *more]) if self.attributes else op
+
     def _insert(self, op: Form, places: Sequence[Tree], taken: set[str]) -> Iterator[Tree]:
         written = set(op.results.names() if op.results else ())
         kind = "replace" if written & taken else "insert"
         taken -= written
-        stated = {each.children[0].value for each in of_kinds(op.arguments, "attribute")}
-        more = [x for x in self.attributes if x.kind == "rest" or x.children[0].value not in stated]
-        op = evolve(op, arguments=[*op.arguments, *more])
+        op = self._with_attributes(op)
         own, names_it = op.name, self.name and (self.main is None or self.main in written)
         op = evolve(op, results=None if self.implied in written else op.results)
         op = evolve(op, name=own or (self.name if names_it else None))
@@ -214,6 +234,12 @@ def _without_calls(tree: Tree, earlier: list[Tree], scope: Scope) -> Tree:
     results = form.results or _tree("list", tree.span, name)
     earlier.append(rebuilt(evolve(form, results=results)))
     return results.children[0]  # type: ignore[no-any-return]
+
+
+def _made(tree: Tree) -> set[str]:
+    """The names that stand among the results of its new ops."""
+    sides = (each.children[1:] for each in tree.walk() if each.kind == "results")
+    return {name for side in sides for result in side for name in result.names()}
 
 
 def _is_plain(body: Tree, result: Tree) -> bool:

@@ -9,7 +9,7 @@ from rewrite.errors import RewriteError, Span, did_you_mean
 from rewrite.sema import rule_ir as r
 from rewrite.sema.expressions import is_blank, lower_value
 from rewrite.sema.op_form import Form, form_of, of_kinds, positional, spelled_name
-from rewrite.sema.op_names import check_names
+from rewrite.sema.op_names import check_names, refuse_left_out
 from rewrite.sema.scope import Scope
 from rewrite.syntax.tree import Tree
 
@@ -21,6 +21,7 @@ def lower_new_op(tree: Tree, scope: Scope) -> r.NewOp | None:
     if scope.item(form.head, "pattern"):
         hint = f'to name new ops, write an `action`; an op is `"{form.head.span.text}"(…)`'
         raise RewriteError("a pattern cannot be made", form.head.span, hint)
+    refuse_left_out(form.head, scope)
     whole = scope.as_name(form.head) if form.head.kind == "field" else None
     if whole and not scope.item(whole, "param", "let"):
         meant = did_you_mean(whole.value, scope.known(whole, "action", "def"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from rewrite.errors import Span, did_you_mean
+from rewrite.errors import RewriteError, Span, did_you_mean
 from rewrite.ir.dialect import spec_of
 from rewrite.sema.op_form import Form, of_kinds
 from rewrite.sema.scope import Scope
@@ -29,6 +29,13 @@ def check_names(form: Form, types: Mapping[str, Span], scope: Scope) -> None:
             hint = f"give operands in order; an attribute is written `{port.children[0].value}=...`"
             scope.error(f"{dialect.name} ops have no named ports", port.span, hint)
     _check(of_kinds(form.arguments, "attribute"), "attrs", types, scope)
+
+
+def refuse_left_out(head: Tree, scope: Scope) -> None:
+    """Or a call of a pattern or action that a `without` has taken away would pass for an op."""
+    if head.kind == "name" and scope.names.is_left_out(head, "pattern", "action"):
+        hint = f"a `without` leaves it out; define a `{head.value}` in its place"
+        raise RewriteError(f"unknown pattern or action `{head.value}`", head.span, hint)
 
 
 def _check(labelled: Sequence[Tree], side: str, types: Collection[str], scope: Scope) -> None:

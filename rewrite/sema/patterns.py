@@ -16,7 +16,7 @@ from rewrite.sema.expressions import constant, is_blank, lower_value
 from rewrite.sema.named_patterns import Expander, holes
 from rewrite.sema.node import SymbolKind
 from rewrite.sema.op_form import Form, alternatives, form_of, of_kinds, positional, spelled_name
-from rewrite.sema.op_names import check_names
+from rewrite.sema.op_names import check_names, refuse_left_out
 from rewrite.sema.scope import Scope
 from rewrite.syntax.tree import Tree
 
@@ -50,6 +50,7 @@ class PatternLowering:
         types = _types(form.head)
         for option in alternatives(form.head):
             self._refuse_other_items(option)
+            refuse_left_out(option, self.scope)
         check_names(form, types, self.scope)
         name = self.data(form.name, "op") if form.name else None
         operands = self._side(form.span, form.arguments, self.scope.prelude.dialect.has_ports)
@@ -99,8 +100,13 @@ class PatternLowering:
 
         @cache
         def expand() -> r.Pattern:
-            body = Expander(before, self.consumes).pattern(call)
-            return evolve(self, scope=before, floating=set()).value(body)
+            faults = scope.module.diagnostics
+            known, body = len(faults), Expander(before, self.consumes).pattern(call)
+            pattern = evolve(self, scope=before, floating=set()).value(body)
+            new, faults[known:] = faults[known:], []
+            if errors := [fault for fault in new if fault.severity == "error"]:
+                raise RewriteError(errors)
+            return pattern
 
         new = {x.key: x for x in holes(call) if not is_blank(x) and self._has_holes(x)}
         form = form_of(call)

@@ -154,6 +154,8 @@ def _pattern(
     inputs = [each for each in parameters.children if each.key not in bound]
     item.parameters = tuple(scope.bind(each, "data") for each in inputs)
     item.pattern = clauses.patterns(scope, True, set()).value(tree)
+    for recursion in list(item.pattern.find(r.Recursion)):
+        recursion.expand()
 
 
 def _param_type(tree: Tree, scope: Scope) -> r.ParamType:

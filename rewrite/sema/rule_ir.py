@@ -638,6 +638,8 @@ class Test(Item):
     given: tuple[GraphText, ...] = ()
     expected: tuple[GraphText, ...] = ()
     is_unchanged: bool = False
+    #: Of an `expect` that is left for `--update` to fill in.
+    blank: Span | None = None
     #: Words that a refusal must have, and words that warnings must.
     refusal: Literal | None = None
     warnings: tuple[Literal, ...] = ()

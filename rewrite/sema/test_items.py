@@ -21,6 +21,8 @@ def lower_test(test: r.Test, block: Tree, scope: Scope, folder: Path) -> None:
     def program(text: Tree, name: str, others: tuple[r.GraphText, ...]) -> tuple[r.GraphText, ...]:
         if any(other.program == name for other in others):
             raise RewriteError("the test has this program already", text.span)
+        if text.kind != "text_block" and not text.value:
+            raise RewriteError("this names no file", text.span, 'a program goes in """')
         path = None if text.kind == "text_block" else folder / text.value
         return (*others, r.GraphText(text.span, path, name))
 
@@ -48,7 +50,7 @@ def lower_test(test: r.Test, block: Tree, scope: Scope, folder: Path) -> None:
             case Tree("expect", [Tree(value="warning"), words]):
                 test.warnings += (r.Literal(words.span, words.value),)
             case Tree("expect", [None]) if clause is block.children[-1]:
-                pass  # `rewrite test --update` fills it in.
+                test.blank = clause.span
             case Tree("expect"):
                 raise RewriteError(_EXPECTATIONS, clause.span)
             case _:

@@ -206,11 +206,12 @@ def updated(source: Source, verdicts: Sequence[Verdict]) -> str:
                 edits.append((each.span.start, each.span.end, _quoted(result)))
         if results and not test.expected and not test.is_unchanged:
             end = test.span.end - 1
-            start = len(source.text[:end].rstrip().removesuffix("expect").rstrip())
+            start = len(source.text[: test.blank.start if test.blank else end].rstrip())
             clauses = (
                 f"\n  expect {_label(name)}{_quoted(text)}" for name, text in results.items()
             )
-            edits.append((start, end, "".join(clauses) + "\n"))
+            rest = source.text[test.blank.end : end].rstrip() if test.blank else ""
+            edits.append((start, end, "".join(clauses) + rest + "\n"))
     text = source.text
     for start, end, new in sorted(edits, reverse=True):
         text = text[:start] + new + text[end:]

@@ -31,6 +31,35 @@ EITHER = """action scaled(x, k) -> (y) {
             "f(a) -> (b)",
             "inc(a, n=1) -> (t); inc(t, n=1) -> (b)",
         ),
+        (
+            "action dup(x) -> (p, q) { let p, q = [x, x] }\nrule r: f(x) => dup(x)",
+            "f(a) -> (b, c) g(b, c) -> (y)",
+            "g(a, a) -> (y)",
+        ),
+        (
+            (
+                "action buf(x) -> (y) { fresh y like x\n insert copy(x) -> (y) }\n"
+                "rule r: f(x) => buf(x)"
+            ),
+            "f(a) -> (b)",
+            "copy(a) -> (b)",
+        ),
+        (
+            (
+                "action each(xs) -> (ys) { for x in xs { insert neg(x) -> (ys) } }\n"
+                "rule r: f(*xs) => each(xs)"
+            ),
+            "f(a, b) -> (p, q) g(p, q) -> (y)",
+            "neg(a) -> (ys); neg(b) -> (ys_1); g(ys, ys_1) -> (y)",
+        ),
+        (
+            (
+                "action centred(x) -> (y) { insert sub(x, mean(x)) -> (y) }\n"
+                "rule r: f(x) => centred(x, n=1)"
+            ),
+            "f(a) -> (b)",
+            "mean(a, n=1) -> (mean_out); sub(a, mean_out, n=1) -> (b)",
+        ),
         (TWO + "rule r: f(t) => twice(t)", "f(a) -> (out)", "inc(a) -> (t); inc(t) -> (out)"),
         (
             TWO + "rule r { match f(x) -> (v)\n replace twice(x) -> (v) as op\n set op.n = 1 }",
@@ -123,3 +152,10 @@ def test_a_mistake_is_named(rules, words):
 def test_an_action_cannot_take_an_ops_name():
     with pytest.raises(rewrite.RewriteError, match="has an op `Neg`"):
         rewrite.parse("dialect onnx\naction Neg(x) -> (y) { insert Abs(x) -> (y) }")
+
+
+def test_a_result_that_overwrites_an_argument_does_not_change_the_parameter():
+    rules = """action residual(x) -> (y) { insert f(x) -> (y)\n insert add(y, x) -> (y) }
+    rule r { keep grad(_) -> (g) as op\n insert residual(g) -> (g) after op }
+    pipeline p { once r }"""
+    assert [e.kind for e in applied(rules, "grad(a) -> (t) use(t) -> (z)").log] == ["refused"]

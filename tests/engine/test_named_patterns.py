@@ -188,6 +188,7 @@ def test_recursion_goes_to_its_limit_and_no_further():
         ("pattern p(x) { where x }", "first clause is a `match`"),
         ("pattern p(x) { match neg(x)\n erase x }", "a pattern only looks"),
         ("pattern p(x) { match neg(x)\n where y }", "unknown name `y`"),
+        ("pattern p(x, n) { match f((p(x, *m) | x))\n let n = m }", "misplaced"),
         ("pattern p = neg(x)", "names op types"),
         ("pattern p = p | q", "one of its own types"),
         ("pattern p(x) = (x | neg(x))\nrule r: inc(p(x) as op) => x", "takes no `as`"),

@@ -101,3 +101,8 @@ def test_a_group_that_grows_the_program_in_each_round_is_stopped_early():
     )
     with pytest.raises(rewrite.RewriteError, match=r"do not settle after \d\d\d? firings"):
         applied(rules, "f(a) -> (b)")
+
+
+def test_a_group_that_knows_its_index_is_not_cut_into_levels():
+    rules = "rule r { match f(x) -> (y)\n group by\n replace g(x, i=group.index) -> (y) }"
+    assert [e.kind for e in applied(rules, "f(a) -> (t) f(t) -> (u)").log] == ["refused"]

@@ -21,6 +21,18 @@ TWO = "rule r { match cx(c, t) -> (c1, t1)\n match cx(c1, t1) -> (%s)\n replace 
         ("plain", "rule r: turn(q, stage=0, angle=0) => q", "no faults"),
         ("plain", "rule r: swap(a) => a", "swap has 2 operands, not 1"),
         ("plain", "rule r: swpa(a, _) => a", "did you mean `swap`"),
+        (
+            "plain",
+            "pattern negated(x) = neg(x)\nrule r: f(negatd(a)) => a",
+            "did you mean `negated`",
+        ),
+        ("plain", "pattern p(x, c) = mul(x, x)\nrule r: f(p(a, 1)) => a", "`c` is unused"),
+        ("plain", "let n = 3\npattern p(x) = f(x, size=n)\nrule r: p(a) => a", "binds `n` anew"),
+        (
+            "plain",
+            "pattern p(x, c) = add((p(x, c) | x), c)\nrule r: p(a, b) => f(a, b)",
+            "leaves `b` none",
+        ),
         ("plain", "rule r: other(a) => a", "no faults"),
         ("onnx", "rule r: Erf(x) => com.microsoft.QuikGelu(x, alfa=1.0)", "did you mean `alpha`"),
         ("onnx", "rule r: Erf(x) => com.microsoft.FastGelu(x, x, x)", "at most 2 operands"),

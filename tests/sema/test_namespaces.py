@@ -81,6 +81,7 @@ def test_without_leaves_a_rule_out_or_makes_room_for_ones_own(run, alias, prefix
         ('use "gates.rule" as g\nrule r: g.flop(q) => q', "did you mean `g.flip`"),
         ('use "gates.rule" as g\nrule r: x(q) => g.idel(q)', "did you mean `g.idle`"),
         ('use "gates.rule" as g\nlet n = g.limt', "did you mean `g.limit`"),
+        ('use "gates.rule" without flip', "define a `flip` in its place"),
         ('use "main.rule" as me', "a part of itself"),
         ("let a = b\nlet b = a", "depends on itself"),
         ("let a = part", "make it a `def`"),
@@ -118,3 +119,10 @@ def test_an_own_item_may_have_the_name_of_a_shipped_one():
     assert rules.apply(rewrite.parse_graph("dialect paddle")).meta == {"n": 1}
     with pytest.raises(rewrite.RewriteError, match="without names"):
         rewrite.parse(text)
+
+
+def test_a_let_never_sees_a_firing_that_is_half_done(run):
+    text = """let n = len(ops)
+    rule r { match h(q)\n insert tmp(q) -> (u)\n where n > 100\n replace g(u) }
+    pipeline p { once r\n report n = n }"""
+    assert run(text).meta == {"n": 3}

@@ -91,6 +91,11 @@ def test_update_fills_the_result_in(run, rest):
     assert main(["test", "t.rule", "--examples", "1"]) == 0
 
 
+def test_update_keeps_a_comment(run):
+    run(GIVEN + "# fill in the expect", "--update")
+    assert "# fill in the expect\n  expect" in Path("t.rule").read_text()
+
+
 def test_update_leaves_other_expectations_and_line_ends_alone(run):
     assert run(GIVEN + "expect unchanged", "--update")[0] == 1
     assert Path("t.rule").read_text().endswith("expect unchanged\n}\n")

@@ -220,8 +220,12 @@ class Paddle(Dialect):
     def value_fields(self) -> Mapping[str, Callable[[Value], Any]]:
         return variables.FIELDS
 
+    def redeclared(self, variable: Variable) -> Any:
+        return variables.with_present_shape(variable)
+
     def only_orders(self, op: Op) -> bool:
-        return op.type.startswith(("c_sync_", "c_wait_", "nop", "depend")) or "push_" in op.type
+        in_place = ("c_sync_", "c_wait_", "c_broadcast", "nop", "depend")
+        return op.type.startswith(in_place) or "push_" in op.type
 
     def loop_carried(self, body: Block) -> Sequence[tuple[Variable, Variable]] | None:
         loops = ("while", "while_grad", "recurrent", "recurrent_grad")

@@ -107,6 +107,14 @@ def declare(variable: Variable, type: VarType) -> None:
     variable.native, variable.type = Declared(raw, "", False), _tensor_type(type)
 
 
+def with_present_shape(variable: Variable) -> Declared:
+    """Its declaration, with all else as it was."""
+    message, stated = _message(variable), variable.type or UNKNOWN_TYPE
+    dims = _tensor(message.type).dims
+    dims[:] = [dim if isinstance(dim, int) else -1 for dim in stated.shape or ()]
+    return Declared(message.SerializeToString(), "", False)
+
+
 def encode(variable: Variable) -> bytes:
     native = variable.native
     if native is not None and (

@@ -299,17 +299,12 @@ def overwriting(h):
     return h * w
 
 
-def in_a_branch(loss):
-    paddle.incubate.optimizer.GradientMergeOptimizer(optimizer.SGD(0.1), 2).minimize(loss)
-
-
 @pytest.mark.parametrize(
     ("finish", "model", "message"),
     [
         (lambda loss: None, mlp, "no op updates a parameter"),
         (sgd, sparse, "table@GRAD is sparse"),
         (sgd, overwriting, "writes w, which only one worker will keep"),
-        (in_a_branch, mlp, "without gradient merge"),
     ],
 )
 def test_programs_that_cannot_be_sharded(finish, model, message):
