@@ -6,13 +6,16 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rewrite import saving
 from rewrite.cli import options
 from rewrite.engine.log import Observer
+from rewrite.errors import RewriteError
 from rewrite.ir.unit import Unit
+from rewrite.runtime.trial import Trial, Verdict
 from rewrite.view.observers import Together
 from rewrite.view.progress import Progress
 from rewrite.view.summary import Census, programs_of, summary_data, summary_lines, trouble_lines
@@ -32,6 +35,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="run the input and the result on random data, and save only if they agree",
     )
     parser.add_argument(
+        "--feed", type=Path, metavar="FILE.npz", help="for --verify: data for the inputs, by name"
+    )
+    parser.add_argument(
+        "--dim",
+        type=_dim,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help="for --verify: the size of an open dim",
+    )
+    parser.add_argument(
+        "--tolerance",
+        type=_tolerance,
+        metavar="X",
+        help="for --verify: how far results may be apart, relative to their size",
+    )
+    parser.add_argument(
         "--strict", action="store_true", help="save only if nothing is refused and nothing warns"
     )
     parser.add_argument(
@@ -48,8 +68,34 @@ def configure(parser: argparse.ArgumentParser) -> None:
     manner.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
 
 
+def _dim(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name.strip():
+        raise argparse.ArgumentTypeError(f"write NAME=N, not {text!r}")
+    return name.strip(), options.whole_number(1)(size)
+
+
+def _tolerance(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"give a number from 0 to below 1, such as 1e-3, not {text!r}")
+
+
+def _trial(args: argparse.Namespace) -> Trial:
+    if not args.verify and (args.feed or args.dim or args.tolerance is not None):
+        raise RewriteError("--feed, --dim and --tolerance go with --verify", hint="add --verify")
+    feed = {}
+    if args.feed:
+        from rewrite.runtime.arrays import read_arrays
+
+        feed = read_arrays(args.feed)
+    return Trial(feed, dict(args.dim), args.tolerance)
+
+
 def run(args: argparse.Namespace) -> int:
     rules, params = options.load_rules(args), options.params_of(args)
+    trial, verdict = _trial(args), Verdict([])
     rules.limit_to([name for each in args.skip for name in each.split(",")], args.stop_after)
     piped = args.out.as_posix() in ("/dev/stdout", "/dev/fd/1")
     if piped:
@@ -70,10 +116,11 @@ def run(args: argparse.Namespace) -> int:
         if args.strict or args.verify:
             differences = _out_of_order(unit)
         if args.verify and not faults and not differences:
-            from rewrite.runtime.verify import differences_from
+            from rewrite.verification import verify
 
             progress.now("verifying")
-            differences = differences_from(args.input, unit)
+            verdict = verify(args.input, unit, trial)
+            differences = list(verdict.differences)
         if args.html:  # Also when they differ: that is when it is needed most.
             progress.now("drawing")
             title = f"{Path(args.rules).name} on {args.input}"
@@ -86,13 +133,18 @@ def run(args: argparse.Namespace) -> int:
     summary = summary_data(census, unit, log) | {
         "verified": not differences if args.verify and not faults else None,
         "differences": differences,
+        "verify_notes": verdict.notes,
         "output": str(args.out) if saves else None,
         "html": args.html and str(args.html),
     }
     for line in trouble_lines(summary | {"refused": []} if args.quiet and not faults else summary):
         print(line, file=sys.stderr)
     if not args.quiet:
-        lines = [as_json(summary)] if args.json else [*summary_lines(summary), *_outcome(summary)]
+        lines = (
+            [as_json(summary)]
+            if args.json
+            else [*summary_lines(summary), *_outcome(summary, verdict)]
+        )
         print(*lines, sep="\n", file=sys.stderr if piped else sys.stdout, flush=True)
     if differences:
         _report(differences, args.out)
@@ -107,9 +159,10 @@ def _out_of_order(unit: Unit) -> list[str]:
     return [f"in {name}, {op} runs before what it needs" for name, op in misplaced.items() if op]
 
 
-def _outcome(summary: Mapping[str, Any]) -> Iterator[str]:
+def _outcome(summary: Mapping[str, Any], verdict: Verdict) -> Iterator[str]:
     if summary["verified"]:
-        yield "verified: the results agree on random inputs"
+        yield f"verified: {verdict.agreement}"
+        yield from (f"  {one_line(note)}" for note in verdict.notes)
     for path in filter(None, (summary["html"], summary["output"])):
         yield f"wrote {one_line(path)}"
 

@@ -93,6 +93,7 @@ class Program:
         try:
             with room_for_recursion() if self._recurs else nullcontext():
                 self.prepare(run)
+                unit.params = dict(run.params)
                 compiler.solve(self._unsolved, self.entry, run)
                 for pipeline in (*self.module.requirements, self.entry):
                     compiler.pipeline(pipeline)({CONTEXT: run})

@@ -20,3 +20,5 @@ class Unit:
     parts: dict[str, Unit] = Factory(dict)
     #: It came as a folder or as two programs, so it is saved as a folder.
     is_folder: bool = False
+    #: What the pass that made it was given, with the defaults that it used.
+    params: dict[str, Any] = Factory(dict)

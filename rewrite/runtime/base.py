@@ -7,14 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from rewrite.errors import RewriteError
 from rewrite.ir.dialect import Dialect
 from rewrite.ir.graph import Graph, Op, Value
-from rewrite.ir.types import TensorType
+from rewrite.ir.types import Dim, TensorType
 from rewrite.runtime import compare
-from rewrite.runtime.feeds import STYLES, Style, drawer
+from rewrite.runtime.feeds import STYLES, Style, drawer, given_data
+from rewrite.runtime.trial import Trial, Verdict
 
 #: Arrays by name: the inputs of one run, or its results.
 Arrays: TypeAlias = Mapping[str, Any]
@@ -61,39 +62,72 @@ class Runtime(ABC):
         return draw(input.name, input.type)
 
     def differences(self, before: Path, after: Path) -> list[str]:
-        """Run two saved programs on the same random inputs, and say how their results differ."""
+        return list(self.verify(before, after, [after], Trial()).differences)
+
+    def verify(self, before: Path, after: Path, parts: Sequence[Path], trial: Trial) -> Verdict:
+        """Run a saved program, and the parts of its result one after another, on the same inputs.
+
+        `after` is a scratch folder, which holds the parts. Override this if they run together.
+        """
+        before, *parts = (self._program_at(path) for path in (before, *parts))
         graph = self.dialect.read(before, {})
-        inputs, wanted, failure = self._accepted_inputs(graph, before)
-        random = self._left_to_chance(graph)
-        for old, new in zip(wanted, self.run_file(after, inputs), strict=True):
-            if isinstance(new, Failure) and new.at_load:
-                return [f"{self.name} does not load the result: {new.message}"]
-            if isinstance(new, Failure):
-                return [f"the result fails on inputs that the original accepts: {new.message}"]
-            if list(old) != list(new):
-                return [f"the outputs were {list(old)}, and are {list(new)}"]
-            found = {
-                name: compare.of_outputs(old[name], new[name], self.compares_types)
-                if name not in random and name.partition("[")[0] not in random
-                else compare.of_random_outputs(old[name], new[name])
-                for name in old
-            }
-            if any(found.values()):
-                return [f"{name}: {each.message}" for name, each in found.items() if each]
+        inputs, wanted, failure = self._accepted_inputs(graph, before, trial)
+        random, data = self._left_to_chance(graph), "the fed" if trial.feed else "random"
+        for old, new in zip(wanted, self._run_in_turn(parts, inputs, wanted), strict=True):
+            if found := self._compared(old, new, random, trial.tolerance):
+                return Verdict(found)
         if failure is not None:
             raise RewriteError(
-                f"cannot verify: the input does not run on random data: {failure.message}",
-                hint="compare the two programs on data of your own",
+                f"cannot verify: the input does not run on {data} data: {failure.message}",
+                hint="give data that it takes with --feed FILE.npz, or sizes with --dim NAME=N",
             )
-        return []
+        return Verdict([], f"the results agree on {data} inputs")
+
+    def _program_at(self, path: Path) -> Path:
+        return self.dialect.programs_in(path)[0] if path.is_dir() else path
+
+    def _run_in_turn(
+        self, parts: Sequence[Path], inputs: Sequence[Arrays], wanted: Sequence[Arrays]
+    ) -> Sequence[Arrays | Failure]:
+        if len(parts) == 1:
+            return self.run_file(parts[0], inputs)
+        known = [dict(fed) for fed in inputs]
+        for path in parts:
+            names = {value.name for value in _inputs_of(self.dialect.read(path, {}))}
+            feeds = [{name: each[name] for name in names & each.keys()} for each in known]
+            for values, found in zip(known, self.run_file(path, feeds), strict=True):
+                if isinstance(found, Failure):
+                    message = f"in {path.parent.name}: {found.message}"
+                    return [evolve(found, message=message)] * len(inputs)
+                values.update(found)
+        pairs = zip(known, wanted, strict=True)
+        return [{name: new[name] for name in old if name in new} for new, old in pairs]
+
+    def _compared(
+        self, old: Arrays, new: Arrays | Failure, random: set[str], tolerance: float | None
+    ) -> list[str]:
+        if isinstance(new, Failure) and new.at_load:
+            return [f"{self.name} does not load the result: {new.message}"]
+        if isinstance(new, Failure):
+            return [f"the result fails on inputs that the original accepts: {new.message}"]
+        if list(old) != list(new):
+            return [f"the outputs were {list(old)}, and are {list(new)}"]
+        found = {
+            name: compare.of_outputs(old[name], new[name], self.compares_types, tolerance)
+            if name not in random and name.partition("[")[0] not in random
+            else compare.of_random_outputs(old[name], new[name])
+            for name in old
+        }
+        return [f"{name}: {each.message}" for name, each in found.items() if each]
 
     def _accepted_inputs(
-        self, graph: Graph, path: Path
+        self, graph: Graph, path: Path, trial: Trial
     ) -> tuple[list[Arrays], list[Arrays], Failure | None]:
         """Inputs and their outputs, until a style runs in full; if none does, the first failure."""
         accepted, outputs, failures = list[Arrays](), list[Arrays](), list[Failure]()
+        given, sizes = given_data(_inputs_of(graph), trial)
         for style in STYLES:
-            inputs = [self._feeds(graph, style, trial) for trial in range(_TRIALS)]
+            inputs = [self._feeds(graph, style, at, sizes, given) for at in range(_TRIALS)]
             earlier = len(failures)
             for fed, found in zip(inputs, self.run_file(path, inputs), strict=True):
                 if not isinstance(found, Failure):
@@ -108,13 +142,16 @@ class Runtime(ABC):
                 return accepted, outputs, None
         return accepted, outputs, failures[0]
 
-    def _feeds(self, graph: Graph, style: Style, trial: int) -> Arrays:
-        block, draw, overrides = graph.root, drawer(style, trial), style.overrides and trial
-        inputs = [block.entry(v) for v in block.variables.values() if v.is_input or v.persistable]
+    def _feeds(
+        self, graph: Graph, style: Style, number: int, sizes: Mapping[Dim, int], given: Arrays
+    ) -> Arrays:
+        draw, overrides = drawer(style, number, sizes), style.overrides and number and not given
         return {
-            x.name: self.feed(x, draw)
-            for x in inputs
-            if not self.has_default(x) or (overrides and (x.type.dtype or "").startswith("f"))
+            x.name: given[x.name] if x.name in given else self.feed(x, draw)
+            for x in _inputs_of(graph)
+            if x.name in given
+            or not self.has_default(x)
+            or (overrides and (x.type.dtype or "").startswith("f"))
         }
 
     def _left_to_chance(self, graph: Graph) -> set[str]:
@@ -123,3 +160,8 @@ class Runtime(ABC):
             if any(map(self.is_unseeded, op.walk())) or not found.isdisjoint(op.reads()):
                 found.update(op.writes())
         return {value.name for value in found}
+
+
+def _inputs_of(graph: Graph) -> list[Value]:
+    block = graph.root
+    return [block.entry(v) for v in block.variables.values() if v.is_input or v.persistable]

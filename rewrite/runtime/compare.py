@@ -31,9 +31,15 @@ def numbers_of(array: Any) -> Any:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
-def of_outputs(before: Any, after: Any, types: bool) -> Difference | None:
+def of_outputs(
+    before: Any, after: Any, types: bool, allowed: float | None = None, slack: Any = 0
+) -> Difference | None:
     """Of a whole model, where the errors of the largest elements reach all the others."""
-    return difference(before, after, 0, types, True, scale=lambda size: size.max(initial=0.1) / 2)
+    return difference(before, after, 0, types, True, slack, _half_the_largest, allowed)
+
+
+def _half_the_largest(size: Any) -> float:
+    return float(size.max(initial=0.1) / 2)
 
 
 def of_random_outputs(before: Any, after: Any) -> Difference | None:
@@ -58,8 +64,10 @@ def difference(
     special: bool,
     slack: Any = 0,
     scale: Callable[[Any], float] = _typical,
+    allowed: float | None = None,
 ) -> Difference | None:
-    """`slack` is how much further each element may be off. `special` tells NaN from infinity."""
+    """`slack` is how much further each element may be off. `special` tells NaN from infinity.
+    `allowed` takes the place of the dtypes' tolerance."""
     before, after = np.asarray(before), np.asarray(after)
     if types and before.dtype != after.dtype:
         return Difference(f"its dtype was {dtype_of(before)}, and is now {dtype_of(after)}")
@@ -73,7 +81,8 @@ def difference(
     elif not tolerance(dtypes) and not any(map(is_float, dtypes)) and not np.any(slack):
         wrong = before != after
     else:
-        allowed = max(tolerance(dtypes), rounding * any(map(is_float, dtypes)))
+        if allowed is None:
+            allowed = max(tolerance(dtypes), rounding * any(map(is_float, dtypes)))
         wrong = _apart(numbers_of(before), numbers_of(after), allowed, special, slack, scale)
     if not wrong.any():
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,8 +10,10 @@ import numpy as np
 from attrs import frozen
 
 from rewrite.errors import RewriteError
+from rewrite.ir.graph import Value
 from rewrite.ir.types import DTYPES, Dim, Symbol, TensorType
-from rewrite.runtime.arrays import numpy_dtype
+from rewrite.runtime.arrays import as_dtype, numpy_dtype
+from rewrite.runtime.trial import Trial
 
 
 @frozen
@@ -36,9 +38,29 @@ STYLES = (
 )
 
 
-def drawer(style: Style, trial: int) -> Callable[[str, TensorType], Any]:
+def given_data(inputs: Sequence[Value], trial: Trial) -> tuple[dict[str, Any], dict[Dim, int]]:
+    """The user's arrays as the inputs take them, and the sizes that they and `--dim` fix."""
+    dims = (dim for x in inputs for dim in x.type.shape or () if isinstance(dim, Symbol))
+    named = {str(dim): dim for dim in dims}
+    trial.check_names([x.name for x in inputs], named)
+    sizes: dict[Dim, int] = {named[name]: size for name, size in trial.dims.items()}
+    arrays = {}
+    for x in (each for each in inputs if each.name in trial.feed):
+        array, shape = trial.feed[x.name], x.type.shape
+        arrays[x.name] = as_dtype(array, x.type.dtype, x.name) if x.type.dtype in DTYPES else array
+        pairs = zip(shape or (), array.shape, strict=False)
+        fixed = [sizes.setdefault(d, n) if isinstance(d, Symbol) else d or n for d, n in pairs]
+        if shape is not None and (len(shape) != array.ndim or fixed != list(array.shape)):
+            wanted = ", ".join(str(sizes.get(dim, dim)) for dim in shape)
+            raise RewriteError(
+                f"--feed: {x.name} has the shape [{wanted}], not {list(array.shape)}"
+            )
+    return arrays, sizes
+
+
+def drawer(style: Style, trial: int, sizes: Mapping[Dim, int]) -> Callable[[str, TensorType], Any]:
     """Draws the inputs of one run, by name and type. Dims with one name get one size."""
-    return partial(_draw, style, {}, trial, np.random.default_rng(trial))
+    return partial(_draw, style, dict(sizes), trial, np.random.default_rng(trial))
 
 
 def _draw(

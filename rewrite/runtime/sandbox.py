@@ -133,5 +133,9 @@ def _answer(functions: dict[str, Callable[..., Any]], answers: TextIO, most_seco
 def _cause(status: int, most_seconds: int) -> str:
     if status == -signal.SIGALRM:
         return f"the runtime did not finish in {most_seconds} s"
+    return cause_of_exit(status)
+
+
+def cause_of_exit(status: int) -> str:
     how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
     return f"the runtime crashed ({how})"

@@ -9,6 +9,7 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rewrite
@@ -113,12 +114,10 @@ def test_verify_takes_programs_as_text(cli):
     cli("apply", "onnx.optimize", *APPLY[2:], "--verify")
 
 
-@pytest.mark.parametrize(
-    ("rules", "message"),
-    [(NEGATION, "nothing says how to run f"), (TWO_STAGES, "was split cannot be verified")],
-)
-def test_what_cannot_be_verified_is_not_saved(cli, rules, message):
-    assert message in cli(*APPLY, "--verify", status=2, r_rule=rules, in_graph=STAGED).err
+@pytest.mark.parametrize("rules", [NEGATION, TWO_STAGES])
+def test_what_cannot_be_verified_is_not_saved(cli, rules):
+    said = cli(*APPLY, "--verify", status=2, r_rule=rules, in_graph=STAGED)
+    assert "nothing says how to run f" in said.err
     assert not Path("out.graph").exists()
 
 
@@ -252,3 +251,38 @@ def test_a_run_can_be_bisected(flags, types, tmp_path, capsys):
     assert str(graph) == (tmp_path / "o.graph").read_text()
     assert ("stopped after" in capsys.readouterr().err) == (flags[1] in "02")
     assert main([*words, "--skip", "on"]) == 2 and "did you mean `one`" in capsys.readouterr().err
+
+
+NEARLY = "dialect onnx\nrule nearly: Relu(x) => LeakyRelu(x, alpha=0.001)"
+OPEN = (
+    "dialect onnx\ninput x: f32[n, 2]\nRelu(x) -> (a)\nNeg(a) -> (b)\n"
+    "Add(a, b) -> (c)\nSub(c, a) -> (y)\n"
+)
+
+
+def test_verify_takes_a_feed_and_a_tolerance(cli):
+    words = "apply", "r.rule", "in.graph", "-o", "out.onnx", "--verify"
+    cli(*words, status=1, r_rule=NEARLY, in_graph=OPEN)
+    cli(*words, "--tolerance", "0.05")
+    np.savez("data.npz", x=np.ones((5, 2)))
+    assert "agree on the fed inputs" in cli(*words, "--feed", "data.npz").out
+    assert "shape [4, 2], not [5, 2]" in cli(*words, "--feed=data.npz", "--dim=n=4", status=2).err
+    assert "no open dim m" in cli(*words, "--dim", "m=4", status=2).err
+    assert "not an .npz file" in cli(*words, "--feed", "r.rule", status=2).err
+    assert "go with --verify" in cli(*words[:-1], "--dim", "n=4", status=2).err
+
+
+def test_verify_fixes_an_open_dim(cli):
+    rule = "dialect onnx\nrule few: Relu(x) => Max(Slice(x, [0], [8]), 0)"
+    words = "apply", "r.rule", "in.graph", "-o", "out.onnx", "--verify"
+    cli(*words, r_rule=rule, in_graph=OPEN)
+    cli(*words, "--dim", "n=9", status=1)
+
+
+def test_verify_runs_parts_one_after_another(cli):
+    words = "in.graph", "-o", "out", "-D", "cuts=a,c", "--verify"
+    assert "verified" in cli("apply", "onnx.split", *words, in_graph=OPEN).out
+    wrong = (
+        NEARLY + '\nuse "split.rule"\npipeline p {\n run onnx.split\n on parts { once nearly } }'
+    )
+    assert "y: at" in cli("apply", "r.rule:p", *words, status=1, r_rule=wrong).err

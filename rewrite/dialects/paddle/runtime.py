@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from rewrite.errors import RewriteError
 from rewrite.ir.graph import Graph
 from rewrite.runtime.base import Arrays, Failure, Runtime
 from rewrite.runtime.sandbox import sandbox
+from rewrite.runtime.trial import Trial, Verdict
 
 
 class PaddleRuntime(Runtime):
@@ -21,6 +21,8 @@ class PaddleRuntime(Runtime):
         program = graph.dialect.write(graph)
         return sandbox("rewrite.dialects.paddle.runner").run(program, inputs, names)
 
-    def differences(self, before: Path, after: Path) -> list[str]:
-        """A program needs its startup and valid ids, and may wait for peers."""
-        raise RewriteError("the paddle dialect cannot verify a result by running it")
+    def verify(self, before: Path, after: Path, parts: Sequence[Path], trial: Trial) -> Verdict:
+        """A program needs its startup and valid ids, and its parts run together."""
+        from rewrite.dialects.paddle.verify.check import verify
+
+        return verify(before, after, trial)

@@ -37,6 +37,8 @@ class _Record:
     file: Path
     start: int
     end: int
+    dtype: str = "u8"
+    dims: tuple[int, ...] = ()
 
 
 @frozen
@@ -83,6 +85,24 @@ def files(source: Any, envelope: Envelope, graph: Graph, path: Path) -> dict[Pat
     return {to: held for to, held in found.items() if not _is_there(held, to)}
 
 
+def arrays_beside(program: Path) -> dict[str, Any]:
+    """The weights that were saved with a program, if any."""
+    import numpy as np
+
+    joint = next(filter(os.path.isfile, _joint_files(program)), None)
+    if joint is None and program.name not in _OLD_PROGRAMS:
+        return {}
+    names = _weights(wire.Program.FromString(program.read_bytes()))
+    files = [(joint, names)] if joint else []
+    files = files or [(file, [name]) for name, file in _own_files(program.parent, names).items()]
+    found = {}
+    for name, record in (each for file in files for each in _records(*file).items()):
+        (dtype, size), count = DTYPES[record.dtype], math.prod(record.dims)
+        flat = np.fromfile(record.file, dtype, count, offset=record.end - count * size)
+        found[name] = flat.reshape(record.dims)
+    return found
+
+
 def _joint_files(program: Path) -> list[Path]:
     if program.name not in _OLD_PROGRAMS:
         return [program.with_suffix(_JOINT)]
@@ -122,15 +142,20 @@ def _from_joint_file(
     target = next((each for each in names if each.name == joint.name), names[0])
     if now == before:
         return {target: joint}
-    with joint.open("rb") as file:
+    records = _records(joint, before)
+    return {target: _Joined([records[name] for name in now])}
+
+
+def _records(path: Path, names: list[str]) -> dict[str, _Record]:
+    with path.open("rb") as file:
         try:
-            records = {name: _next_record(file, joint) for name in before}
-            if file.tell() != joint.stat().st_size:
+            records = {name: _next_record(file, path) for name in names}
+            if file.tell() != path.stat().st_size:
                 raise ValueError
         except (ValueError, KeyError, DecodeError, OverflowError):
-            message = f"{joint} is truncated, or does not hold this program's {len(before)} weights"
+            message = f"{path} is truncated, or does not hold this program's {len(names)} weights"
             raise RewriteError(message, hint=_APART) from None
-    return {target: _Joined([records[name] for name in now])}
+    return records
 
 
 def _next_record(file: BinaryIO, path: Path) -> _Record:
@@ -152,7 +177,8 @@ def _next_record(file: BinaryIO, path: Path) -> _Record:
     size = math.prod(tensor.dims) * DTYPES[wire.DTYPES[tensor.dtype]][1]
     if not 0 <= size <= whole:
         raise ValueError
-    return _Record(path, start, file.seek(size, os.SEEK_CUR))
+    end = file.seek(size, os.SEEK_CUR)
+    return _Record(path, start, end, wire.DTYPES[tensor.dtype], tuple(tensor.dims))
 
 
 def _is_there(contents: Contents, path: Path) -> bool:

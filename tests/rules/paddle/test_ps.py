@@ -2,14 +2,13 @@
 
 import json
 import re
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import rewrite
+from tests.support.jobs import endpoints, under_the_launcher
 
 ROOT = Path(__file__).parents[3]
 CASES = ROOT / "tests/data/ps"
@@ -166,9 +165,11 @@ def test_half_async_is_the_program_of_sync():
     assert sync.program == half.program
 
 
-def test_the_example_trains_against_a_real_server():
-    command = [sys.executable, ROOT / "examples/recommender/train.py"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=200, check=False)
-    losses = re.search(r"the loss fell from (\S+) to (\S+)", done.stdout)
-    assert losses, done.stdout + done.stderr
-    assert float(losses[2]) < float(losses[1]) / 2
+def test_the_example_trains_against_a_real_server(tmp_path):
+    example, (server, *trainers) = ROOT / "examples/recommender", endpoints(3)
+    rewrite.load("ps.async").apply(example).save(tmp_path / "job")
+    roles = ["--servers", server, "--trainers", ",".join(trainers)]
+    said = under_the_launcher(example / "train.py", *roles, cwd=tmp_path)
+    losses = re.findall(r"the loss fell from (\S+) to (\S+)", said)
+    assert len(losses) == 2, said
+    assert all(float(last) < float(first) / 2 for first, last in losses)

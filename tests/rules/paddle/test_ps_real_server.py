@@ -15,14 +15,14 @@ from tests.support.machines import (
     train_alone,
 )
 from tests.support.real_server import train_on_real_server
-from tests.support.recommenders import RATE, ROWS, build, programs, recommenders
+from tests.support.recommenders import ROWS, build, programs, recommenders
 
 
 def check(main, startup, folder, dense_gradients, more_feed=None):
     batches = [batch(main, step) | (more_feed or {}) for step in range(STEPS)]
     result = rewrite.load("ps.async").apply(main, startup=startup)
     assert not [event for event in result.log if event.kind == "refused"]
-    trained = train_on_real_server(main, startup, result, batches, RATE, folder)
+    trained = train_on_real_server(main, result, batches, folder)
     assert_same_parameters(trained, train_alone(main, startup, dense_gradients, batches))
 
 

@@ -1,5 +1,4 @@
 import json
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +7,11 @@ import pytest
 from paddle.base import core
 
 import rewrite
+from rewrite.dialects.paddle import load_rank
+from rewrite.dialects.paddle.jobs.private import assign_streams
 from rewrite.dialects.paddle.shape_only import SHAPE_ONLY_PORTS
 from tests.support import workers
 from tests.support.stages import (
-    BATCHES,
     FEED,
     ROWS,
     WIDTH,
@@ -109,30 +109,23 @@ def test_whoever_uses_an_overlapped_all_reduce_waits_for_it():
     assert result.part("forward").meta["streams"] == []
 
 
-def test_the_example_loads_a_plan_that_paddle_runs_untouched(tmp_path):
+def test_a_saved_schedule_runs_as_a_rank(tmp_path):
     main, startup = stage_program(deep)
     schedule(main, schedule="ZBH1").save(tmp_path)
-    plan, _programs = runpy.run_path(ROOT / "examples/pipeline/plan.py")["load_plan"](tmp_path)
-    scope, place = core.Scope(), core.Place()
-    place.set_place(core.CPUPlace())
-    paddle.static.Executor(paddle.CPUPlace()).run(startup, scope=scope)
-    executor = core.StandaloneExecutor(place, plan, scope)
-    columns = {op.output("Out")[0]: op.attr("col") for op in main.global_block().ops[:2]}
-    for _ in range(workers.STEPS):
-        for name, column in columns.items():
-            for batch, array in enumerate(np.split(FEED[name], BATCHES)):
-                tensor = paddle.base.create_lod_tensor(array, [[ROWS]], paddle.CPUPlace())
-                core.set_feed_variable(scope, tensor, "feed", column * BATCHES + batch)
-        executor.run(list(columns), False)
-    for name, wanted in unscheduled(deep, 1).items():
-        np.testing.assert_allclose(scope.find_var(name).get_tensor(), wanted, atol=2e-5)
+    (tmp_path / "startup.pdmodel").write_bytes(startup.desc.serialize_to_string())
+    with load_rank(tmp_path) as rank:
+        for _ in range(workers.STEPS):
+            rank(FEED)
+        for name, wanted in unscheduled(deep, 1).items():
+            np.testing.assert_allclose(rank.state_dict()[name], wanted, atol=2e-5)
 
 
-def test_the_example_hands_streams_and_events_to_paddle(tmp_path):
-    schedule(stage_program(deep, all_reduce=True)[0], backward_forward_overlap=True).save(tmp_path)
-    _, programs = runpy.run_path(ROOT / "examples/pipeline/plan.py")["load_plan"](tmp_path)
-    all_reduce = programs["forward_chunk0"].global_block().ops[-1].dist_attr
-    user = programs["forward_chunk1"].global_block().ops[0].dist_attr
+def test_streams_and_events_are_handed_to_paddle():
+    result = schedule(stage_program(deep, all_reduce=True)[0], backward_forward_overlap=True)
+    for part in (chunks := [result.part("forward_chunk0"), result.part("forward_chunk1")]):
+        assign_streams(part.program.desc.block(0), list(part.graph.root), ["feed"], part.meta)
+    all_reduce = chunks[0].program.global_block().ops[-1].dist_attr
+    user = chunks[1].program.global_block().ops[0].dist_attr
     assert (all_reduce.execution_stream, all_reduce.stream_priority) == ("auto_parallel_mp", -1)
     assert user.events_to_wait == [all_reduce.event_to_record] == ["forward_chunk0_done"]
 

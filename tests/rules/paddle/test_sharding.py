@@ -1,6 +1,5 @@
 import json
-import subprocess
-import sys
+import re
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from paddle.static.amp.amp_nn import check_finite_and_unscale, update_loss_scali
 
 import rewrite
 from tests.support import workers
+from tests.support.jobs import under_the_launcher
 from tests.support.workers import noise, weight
 
 ROOT = Path(__file__).parents[3]
@@ -278,12 +278,15 @@ def test_a_frozen_random_weight_is_the_same_on_all_ranks():
     np.testing.assert_array_equal(first["frozen"], second["frozen"])
 
 
-def test_two_processes_train_on_paddles_gloo_collectives(tmp_path):
+def test_the_example_trains_on_paddles_gloo_collectives(tmp_path):
     example = ROOT / "examples/sharding"
-    shard(example, backend="gloo", segment_broadcast_MB=0.002).save(tmp_path)
-    command = [sys.executable, example / "train.py", tmp_path]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=200, check=False)
-    assert "all 8 parameters agree" in done.stdout, done.stderr
+    shard(example, segment_broadcast_MB=0.002).save(tmp_path / "job")
+    said = under_the_launcher(example / "train.py", "--nproc_per_node", "2", cwd=tmp_path)
+    kept = re.findall(r"keeps (\d+) of the (\d+) tensors", said)
+    losses = re.findall(r"the loss fell from (\S+) to (\S+)", said)
+    assert len(kept) == len(losses) == 2, said
+    assert all(int(own) < int(whole) for own, whole in kept)
+    assert all(float(last) < float(first) / 2 for first, last in losses)
 
 
 # Refusals
