@@ -14,6 +14,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -167,6 +168,16 @@ def whole_command(oracle: Path, scratch: Path) -> Rows:
     yield faster("the whole command, 26 slots", mine, "`import paddle`", theirs, 2)
 
 
+def editing(oracle: Path, scratch: Path) -> Rows:
+    """The peer is what an editor would run without the server."""
+    mine = measured(HERE / "editing.py", repeats=1)
+    start = time.perf_counter()
+    call("-m", "rewrite", "check", mine["file"])
+    theirs, work = time.perf_counter() - start, "`lsp`, an edit of the longest rule file"
+    ratio, missed = f"{theirs / mine['total_s']:.1f}x faster", ", missed" * (mine["total_s"] > 0.2)
+    yield [work, f"{mine['total_s']:.2f} s", f"`check` {theirs:.2f} s", ratio, f"0.2 s{missed}"]
+
+
 def hard_shapes(oracle: Path, scratch: Path) -> Rows:
     """Medians, since the fastest of a few very short runs is mostly luck."""
     for name, (_, size) in shapes.SHAPES.items():
@@ -182,6 +193,7 @@ GROUPS: dict[str, Callable[[Path, Path], Rows]] = {
     "onnxscript": beside_onnxscript,
     "minilm": minilm,
     "command": whole_command,
+    "editing": editing,
     "scaling": scaling,
     "shapes": hard_shapes,
 }
@@ -191,7 +203,11 @@ if __name__ == "__main__":
     parser.add_argument("--oracle", type=Path, default=HERE.parents[1] / "shared/oracle")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
     args = parser.parse_args()
-    if not (args.oracle / "peers.py").is_file() and set(args.only) - {"shapes", "minilm"}:
+    if not (args.oracle / "peers.py").is_file() and set(args.only) - {
+        "shapes",
+        "minilm",
+        "editing",
+    }:
         parser.error(f"{args.oracle} lacks the reference scripts; name their folder with --oracle")
     print("| Work | rewrite | Beside | Ratio | Target |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

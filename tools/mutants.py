@@ -97,8 +97,12 @@ def clauses_of(rule):
     (tree,) = (item for item in parse_file(rule.span.source).items if item.span == rule.span)
     if tree.kind != "short_rule":
         return of_kinds(list(tree.walk()), *MUTATIONS)
-    sides = zip(("match", "replace"), tree.children[1:], strict=True)
-    return [Tree(kind, [side], None, side.span) for kind, side in sides]
+    sides = zip(("match", "replace", "where"), tree.children[1:], strict=True)
+    clauses = [Tree(kind, [side], None, side.span) for kind, side in sides if side]
+    for clause in clauses[2:]:  # Dropping a condition rewrites the clause, keyword and all.
+        start = clause.span.source.text.rindex("where", 0, clause.span.start)
+        clause.span = Span(clause.span.source, start, tree.span.end)
+    return clauses
 
 
 def mutants(program):

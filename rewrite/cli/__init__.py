@@ -24,6 +24,7 @@ COMMANDS = {
     "diff": "say how two programs differ in data flow",
     "fmt": "put rule files in standard form",
     "list": "describe the shipped pipelines",
+    "lsp": "serve an editor, by the language server protocol on stdio",
 }
 
 

@@ -109,23 +109,29 @@ def run(args: argparse.Namespace) -> int:
         page.check_path(args.html, args.input, args.out)
         observers.append(history := History())
     differences: list[str] = []
+    unverified = None
     with progress:
         unit, log = rules.apply(args.input, params, None, Together(*observers))
         troubles = sum(event.kind in ("refused", "warning") for event in log)
         faults = len(rules.module.diagnostics) + troubles if args.strict else 0
         if args.strict or args.verify:
             differences = _out_of_order(unit)
-        if args.verify and not faults and not differences:
-            from rewrite.verification import verify
+        try:
+            if args.verify and not faults and not differences:
+                from rewrite.verification import verify
 
-            progress.now("verifying")
-            verdict = verify(args.input, unit, trial)
-            differences = list(verdict.differences)
-        if args.html:  # Also when they differ: that is when it is needed most.
+                progress.now("verifying")
+                verdict = verify(args.input, unit, trial)
+                differences = list(verdict.differences)
+        except RewriteError as error:
+            unverified = error
+        if args.html:  # Also when verifying fails: that is when it is needed most.
             progress.now("drawing")
             title = f"{Path(args.rules).name} on {args.input}"
-            purposes = {name: rule.doc for name, rule in rules.module.rules.items()}
-            page.write(args.html, page.run_page(title, history, unit, purposes))
+            found = [f"The result differs: {each}" for each in differences]
+            page.write(args.html, page.run_page(title, history, unit, rules.module, found))
+        if unverified is not None:
+            raise unverified
         saves = not differences and not faults
         if saves:
             progress.now("writing")

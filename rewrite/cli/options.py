@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from rewrite.engine.program import Program
-from rewrite.errors import RewriteError, Source, Span
+from rewrite.errors import RewriteError, Span
 from rewrite.eval.params import Typed
-from rewrite.io.files import read_bytes, read_source, source_of
+from rewrite.io.files import read_source
 from rewrite.loading import load_program
+from rewrite.plugins import run_plugin
 from rewrite.syntax.typo_hints import mend_for
 
 
@@ -73,32 +74,7 @@ def load_rules(args: argparse.Namespace) -> Program:
 def run_plugins(args: argparse.Namespace) -> None:
     """Run the user's own Python files, each once."""
     while args.plugins:
-        _run_plugin(args.plugins.pop(0))
-
-
-def _run_plugin(path: Path) -> None:
-    import runpy
-    import traceback
-
-    data = read_bytes(path, "rule_file_bytes")
-    sys.path.append(str(path.resolve().parent))  # For the modules that lie beside it.
-    try:
-        runpy.run_path(str(path), run_name=f"rewrite_plugin_{path.stem}")
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-        if isinstance(error, SyntaxError) and error.filename == str(path):
-            lines.append(error.lineno)
-        source = source_of(data.decode(errors="replace"), str(path))
-        span = _line_of(source, lines[-1]) if lines and lines[-1] else None
-        cause = f"{type(error).__name__}: {error}"
-        raise RewriteError(f"the plug-in {path} failed: {cause}", span) from None
-
-
-def _line_of(source: Source, number: int) -> Span:
-    *above, line = source.text.split("\n")[:number]
-    end = sum(len(each) + 1 for each in above) + len(line)
-    return Span(source, end - len(line.lstrip()), end)
+        run_plugin(args.plugins.pop(0))
 
 
 def params_of(args: argparse.Namespace) -> dict[str, Any]:

@@ -185,6 +185,7 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         "also": outcome.also,
         "cases": dict(outcome.counts),
         "gaps": list(outcome.gaps),
+        "unreached": [{"what": x.message, "place": str(x.span)} for x in outcome.unreached],
         "cause": outcome.cause and outcome.cause.message,
         "place": outcome.cause and outcome.cause.span and str(outcome.cause.span),
     }
@@ -197,7 +198,7 @@ def _kept(outcome: Outcome, args: argparse.Namespace, chosen: Options) -> dict[s
 
     assert outcome.fault is not None
     params = exported(chosen.params)
-    record = saved.record(outcome.rule, outcome.fault, params, chosen.special_values)
+    record = saved.record(outcome.rule, outcome.fault, params, chosen.special_values, chosen.seed)
     if args.replay:
         return {"counterexample": record}
     try:

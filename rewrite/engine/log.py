@@ -10,7 +10,7 @@ from attrs import define
 from rewrite.ir.edit import Edit
 from rewrite.ir.graph import Graph, Op
 from rewrite.ir.refusal import Link
-from rewrite.match.steps import Miss
+from rewrite.match.steps import Branch, Miss
 
 
 @define
@@ -64,6 +64,9 @@ class Observer:
 
     def missed(self, rule: str, miss: Miss) -> None:
         pass
+
+    def took(self, branches: Sequence[Branch]) -> None:
+        """The ways that a full match or a firing went. Like `missed`, it needs `wants_misses`."""
 
     def changed_nothing(self, rule: str, matched: Sequence[Op], reason: str | None) -> None:
         """A full match that left the graph as it was. `reason` says why a consumed op stayed."""

@@ -14,7 +14,7 @@ from rewrite.ir.equality import key_of
 from rewrite.ir.graph import Op
 from rewrite.match.clauses import ClauseCompiler
 from rewrite.match.index import Outline, outlines
-from rewrite.match.steps import ROOT, Link, Step, chain, do
+from rewrite.match.steps import ROOT, Link, Step, chain, do, report_branches
 from rewrite.sema import rule_ir as r
 from rewrite.sema.module import with_defs
 
@@ -53,11 +53,13 @@ def compile_rule(node: r.Routine, tracing: bool) -> CompiledRule:
     late_matches = any(found for clause in body for found in clause.find(r.Match))
     compiler = ClauseCompiler(_consuming_first if late_matches else compile_action, root, tracing)
     group = next((clause for clause in body if isinstance(clause, r.Group)), None)
+    last = [do(report_branches)] * tracing
+    asking = map(_asking_for, _lets_that_look(body))
     return CompiledRule(
         node,
         outlines(root.pattern) if root else (),
-        chain(compiler.clauses(search, backtrack=True), _report),
-        chain([*map(_asking_for, _lets_that_look(body)), *compiler.clauses(body, backtrack=False)]),
+        chain([*compiler.clauses(search, backtrack=True), *last], _report),
+        chain([*asking, *compiler.clauses(body, backtrack=False), *last]),
         group,
         tuple(name.key for name in group.keys) if group else None,
         tuple(symbol.key for symbol in node.floating),

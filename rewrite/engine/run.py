@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from rewrite.engine.log import Event, Observer
@@ -15,7 +15,7 @@ from rewrite.ir.graph import Block, Op, Value
 from rewrite.ir.refusal import Refusal
 from rewrite.ir.unit import Unit
 from rewrite.limits import how_to_raise, limit
-from rewrite.match.steps import Miss, Search, Step
+from rewrite.match.steps import Branch, Miss, Search, Step
 from rewrite.sema import rule_ir as r
 
 #: What it costs to keep a match, as a row, a group's member or an event, beside its names.
@@ -151,6 +151,9 @@ class Run(Search):
             )
         self.rule, self.program = present
         self._unread.clear()
+
+    def took(self, branches: Sequence[Branch]) -> None:
+        self.observer.took(branches)
 
     def missed(self, miss: Miss) -> None:
         if isinstance(self.rule, r.Rule):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 from attrs import frozen
 
@@ -26,9 +26,15 @@ class Opaque:
     about: str
 
 
-def graph_text(graph: Graph, whole: bool = False) -> str:
-    """Unless `whole`, what is long or says little is left out: weights, defaults, inner types."""
-    dialect, printer = graph.dialect, _Printer(whole)
+_About: TypeAlias = Callable[[Any], str]
+_SPELLED = (type(None), bool, int, float, str, tuple, Block, Opaque)
+
+
+def graph_text(graph: Graph, whole: bool = False, about: _About | None = None) -> str:
+    """Unless `whole`, what is long or says little is left out: weights, defaults, inner types.
+
+    `about` describes data that the text could not give back with its very type."""
+    dialect, printer = graph.dialect, _Printer(whole, about=about)
     lines = [f"format {VERSION}", f"dialect {name_text(dialect.name)}"]
     lines += [f"setting {name_text(n)} = {printer.data(v)}" for n, v in dialect.settings().items()]
     return "\n".join([*lines, "", *printer.block(graph.root)]) + "\n"
@@ -60,8 +66,8 @@ def _dim_text(dim: object) -> str:
 
 
 class _Printer:
-    def __init__(self, whole: bool, nested: bool = True) -> None:
-        self._whole, self._nested = whole, nested
+    def __init__(self, whole: bool, nested: bool = True, about: _About | None = None) -> None:
+        self._whole, self._nested, self._about = whole, nested, about
 
     def block(self, block: Block) -> Iterator[str]:
         for variable in block.variables.values():
@@ -103,6 +109,8 @@ class _Printer:
         return f"{name_text(op.type)}({', '.join(arguments)}){arrow}"
 
     def data(self, data: Any) -> str:
+        if self._about and type(data) not in _SPELLED and not is_array(data):
+            data = Opaque(self._about(data))
         if data is None or isinstance(data, bool):
             return str(data).lower()
         if isinstance(data, str):

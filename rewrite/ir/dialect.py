@@ -100,6 +100,14 @@ class Dialect(ABC):
         """For `rewrite check`, where any op may stand: those that this one is likely among."""
         return {}
 
+    def latest_spec(self, op_type: str) -> OpSpec | None:
+        """For an editor to show, where `op_spec` has only what all versions of an op agree on."""
+        return None
+
+    def op_name(self, op: Op) -> str:
+        """Where ops have names of their own, as other tools show them."""
+        return ""
+
     def only_orders(self, op: Op) -> bool:
         """Whether the op writes its operand back as it is, so that nothing need read the result."""
         return False

@@ -26,6 +26,8 @@ class Port:
     type_var: str = "T"
     #: The tester fills this optional port only where a pattern names it.
     on_request: bool = False
+    #: A Hypothesis strategy, from which the tester draws its values in place of tensors.
+    values: Any = None
 
 
 @frozen
@@ -36,6 +38,8 @@ class Attr:
     required: bool = False
     #: It seldom bears on what the op computes, so `rewrite check` lets a rule drop it.
     minor: bool = False
+    #: A Hypothesis strategy, from which the tester draws it.
+    values: Any = None
 
 
 @frozen(eq=False, slots=False)

@@ -48,9 +48,13 @@ class Finding:
 
 def findings_in(path: Path, entry: str | None) -> list[Finding]:
     """In source order. With an entry, rules that it never fires are only compiled."""
+    return in_order(_findings(path, entry))
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
     found: list[Finding] = []
     try:
-        found.extend(_findings(path, entry))
+        found.extend(findings)
     except RewriteError as error:
         found += [Finding(UNREADABLE, fault) for fault in error.diagnostics]
     # Several checks, or one by several ways, can come to the same thing.
@@ -69,9 +73,13 @@ def _findings(path: Path, entry: str | None) -> Iterator[Finding]:
     is_sound = file.is_whole and all(f.severity == "warning" for f in module.diagnostics)
     if entry is not None and is_sound:
         file.narrow_to(module.needs(module.entry(entry)))
+    yield from lints(file)
+
+
+def lints(file: CheckedFile) -> Iterator[Finding]:
     for name, check in CHECKS.items():
         try:
             yield from (Finding(name, diagnostic) for diagnostic in check(file))
         except RecursionError:
             message = f"a rule is too large for the check `{name}`"
-            yield Finding(name, Diagnostic(message, Span(module.source, 0, 0), "split it up"))
+            yield Finding(name, Diagnostic(message, Span(file.module.source, 0, 0), "split it up"))

@@ -22,6 +22,7 @@ from rewrite.match.steps import (
     chain,
     do,
     joined,
+    marking,
     new_slot,
     only_if,
     store,
@@ -121,7 +122,8 @@ class ClauseCompiler:
             yes, no = then(following), otherwise(following)
             return lambda env: yes(env) if env[answer] else no(env)
 
-        return joined([self._traced(decide, clause), *unsetting(clause.unset), link])
+        marks = [marking(clause.condition, lambda env: str(env[answer]).lower())] * self.tracing
+        return joined([self._traced(decide, clause), *marks, *unsetting(clause.unset), link])
 
     def _for(self, clause: r.For) -> Link:
         source = guarded(items_of, clause.source, compile_value(clause.source))

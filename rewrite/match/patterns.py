@@ -24,6 +24,7 @@ from rewrite.match.steps import (
     chain,
     either,
     joined,
+    marking,
     new_slot,
     only_if,
     store,
@@ -46,9 +47,14 @@ class PatternCompiler:
     def emit(self, link: Link, node: r.Node, subject: Hashable) -> None:
         self.links.append(traced(link, node, subject) if self._tracing else link)
 
+    def _marks(self, node: r.Node, way: str | Callable[[Env], str] = "") -> list[Link]:
+        return [marking(node, way)] if self._tracing else []
+
     def options(self, pattern: r.Pattern, at: Hashable, element: _Element) -> None:
         unset = pattern.unset if isinstance(pattern, r.Alternatives) else ()
-        options = (self._apart(option, at, element) for option in pattern.options)
+        options = (
+            [*self._marks(each), *self._apart(each, at, element)] for each in pattern.options
+        )
         self.links.append(either([joined([*unsetting(unset), *links]) for links in options]))
 
     def _apart(self, pattern: r.Pattern, at: Hashable, element: _Element) -> list[Link]:
@@ -61,6 +67,7 @@ class PatternCompiler:
     def op(self, op: r.OpPattern, at: Hashable) -> None:
         operands, types = new_slot(), frozenset(op.head.types) or None
         self.emit(_enter(at, operands, types, self._consumes, op.permuted), op.head, at)
+        self.links += self._marks(op.head, lambda env: env[at].type)
         if op.name is not None:
             self.data(op.name, at)
         self._side(op, op.operands, at, operands, "operand_ports")
@@ -110,6 +117,10 @@ class PatternCompiler:
     def _attribute(self, attribute: r.Attribute[r.Pattern], at: Hashable) -> None:
         label, key = attribute.label, new_slot()
         self.links.append(store(key, lambda env: env[at].attr(label)))
+        if isinstance(attribute.value, r.Optional):  # With a default, it never seems to be absent.
+            self.links += self._marks(
+                attribute.value, lambda env: "present" if label in env[at].attrs else "absent"
+            )
 
         def respell(env: Env, wanted: Any) -> Any:
             return env[at].block.graph.dialect.attribute(env[at].type, label, wanted)
@@ -173,9 +184,11 @@ class PatternCompiler:
             case r.Optional(pattern=inner):
                 present = [
                     only_if(lambda env: env[at] is not None),
+                    *self._marks(pattern, "present"),
                     *self._apart(inner, at, element),
                 ]
                 absent = [only_if(lambda env: env[at] is None), *unsetting(pattern.unset)]
+                absent += self._marks(pattern, "absent")
                 if isinstance(inner, r.Same):
                     earlier = compile_value(inner.value)
                     absent.append(only_if(lambda env: earlier(env) is None))

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from attrs import frozen
 
+from rewrite.errors import Span
 from rewrite.eval.context import CONTEXT, Context, Env, Evaluate
 from rewrite.eval.data import NoValue, truth
 from rewrite.ir.graph import Graph, Op, Value
@@ -25,6 +26,10 @@ Link: TypeAlias = Callable[[Step], Step]
 ROOT = "%root"
 #: Gives a key of the environment that no name can take.
 new_slot = count().__next__
+#: The key of the branches that a traced match has taken so far.
+_TAKEN = "%taken"
+#: A part of a rule that a match may or may not go through, and which way it went.
+Branch: TypeAlias = tuple[Span, str]
 #: What it costs to try one more way to match. The ways multiply, so they count as work.
 BRANCH_WORK = 4
 
@@ -56,6 +61,9 @@ class Search(Context):
         return False
 
     def missed(self, miss: Miss) -> None:
+        pass
+
+    def took(self, branches: Sequence[Branch]) -> None:
         pass
 
     def warn(self, message: str, node: r.Node) -> None:
@@ -164,3 +172,24 @@ def traced(link: Link, node: r.Node, subject: Hashable) -> Link:
         return step
 
     return tracing
+
+
+def marking(node: r.Node, way: str | Callable[[Env], str] = "") -> Link:
+    """Notes that a match has come through here, for as long as it stands."""
+
+    def link(following: Step) -> Step:
+        def step(env: Env) -> bool:
+            earlier = env.get(_TAKEN, ())
+            env[_TAKEN] = (*earlier, (node.span, way if isinstance(way, str) else way(env)))
+            if following(env):
+                return True
+            env[_TAKEN] = earlier
+            return False
+
+        return step
+
+    return link
+
+
+def report_branches(env: Env) -> None:
+    env[CONTEXT].took(env.get(_TAKEN, ()))

@@ -12,6 +12,7 @@ import numpy as np
 
 from rewrite.errors import RewriteError
 from rewrite.ir.types import DTYPE_OF_NUMPY, DTYPES
+from rewrite.runtime.objects import OBJECT, is_boxed
 
 
 def numpy_dtype(dtype: str) -> np.dtype[Any]:
@@ -20,6 +21,8 @@ def numpy_dtype(dtype: str) -> np.dtype[Any]:
 
 def dtype_of(array: Any) -> str:
     name: str = array.dtype.name
+    if is_boxed(array):
+        return OBJECT
     return "string" if array.dtype.kind in "OSU" else DTYPE_OF_NUMPY.get(name, name)
 
 

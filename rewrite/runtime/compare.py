@@ -9,10 +9,12 @@ import numpy as np
 from attrs import frozen
 
 from rewrite.runtime.arrays import dtype_of, is_float
+from rewrite.runtime.objects import are_alike, is_boxed, unboxed
 
 #: How far results may be apart, relative to their size. Attributes and literals have 32 bits, so
 #: f64 is hardly held to more than f32.
 _TOLERANCE = {"f64": 1e-6, "c128": 1e-6, "f32": 2e-5, "c64": 2e-5, "f16": 2e-2, "bf16": 1e-1}
+_OTHER_VALUE = "it has another value"
 
 
 def tolerance(dtypes: Iterable[str]) -> float:
@@ -69,6 +71,8 @@ def difference(
     """`slack` is how much further each element may be off. `special` tells NaN from infinity.
     `allowed` takes the place of the dtypes' tolerance."""
     before, after = np.asarray(before), np.asarray(after)
+    if is_boxed(before) or is_boxed(after):
+        return None if are_alike(unboxed(before), unboxed(after)) else Difference(_OTHER_VALUE)
     if types and before.dtype != after.dtype:
         return Difference(f"its dtype was {dtype_of(before)}, and is now {dtype_of(after)}")
     if not types and 0 in (before.ndim, after.ndim):
@@ -92,13 +96,13 @@ def difference(
     return Difference(f"{place} was {before[at]!s}, and is now {after[at]!s}{count}", wrong)
 
 
+@np.errstate(all="ignore")
 def _apart(before: Any, after: Any, rounding: float, special: bool, slack: Any, scale: Any) -> Any:
     finite = np.isfinite(before), np.isfinite(after)
     size = np.where(finite[0], np.abs(before), 0)
     # An element that is small by cancellation has the error of its large neighbours.
     typical = scale(size)
-    with np.errstate(all="ignore"):
-        far = np.abs(before - after) > rounding * (size + typical) + slack
+    far = np.abs(before - after) > rounding * (size + typical) + slack
     same = (before == after) | (np.isnan(before) & np.isnan(after))
     # With moderate data, a NaN or an infinity says no more than that the result is undefined.
     odd = ~same if special else finite[0] != finite[1]

@@ -13,7 +13,7 @@ from rewrite import registry
 from rewrite.errors import Diagnostic, RewriteError, Source, Span, did_you_mean
 from rewrite.io.files import read_source, shipped
 from rewrite.sema.namespaces import Namespaces, Use
-from rewrite.syntax.parser import parse_file
+from rewrite.syntax.parser import Parsed, parse_file
 from rewrite.syntax.tokens import code_in, scan
 from rewrite.syntax.tree import Tree
 
@@ -40,9 +40,20 @@ class Files:
     lost: set[str] = Factory(set)
 
 
-def read_files(source: Source, path: Path | None) -> Files:
+class Reader:
+    """Reads the files that others use. An editor has its own, for text that is not saved yet."""
+
+    def source(self, path: Path, prefix: str) -> Source:
+        """Each prefix needs a `Source` of its own."""
+        return read_source(path)
+
+    def parsed(self, source: Source) -> Parsed:
+        return parse_file(source)
+
+
+def read_files(source: Source, path: Path | None, reader: Reader | None = None) -> Files:
     files = Files(source)
-    loader = _Loader(files, path.parent if path else Path())
+    loader = _Loader(files, path.parent if path else Path(), reader or Reader())
     loader.add_file(source, path, "")
     loader.add_retired()
     files.faults += files.names.settle()
@@ -58,6 +69,7 @@ def read_files(source: Source, path: Path | None) -> Files:
 class _Loader:
     files: Files
     home: Path
+    reader: Reader
     #: A file is read once for each prefix that it is used under.
     seen: dict[tuple[Path, str], Source] = Factory(dict)
     reading: list[Path] = Factory(list)
@@ -65,7 +77,7 @@ class _Loader:
     forwards: dict[Source, list[Source]] = Factory(dict)
 
     def add_file(self, source: Source, path: Path | None, prefix: str) -> None:
-        files, parsed, whole = self.files, parse_file(source), (path or Path()).resolve()
+        files, parsed, whole = self.files, self.reader.parsed(source), (path or Path()).resolve()
         files.faults += parsed.faults
         files.lost |= parsed.lost
         files.folders[source] = path.parent if path else Path()
@@ -128,19 +140,20 @@ class _Loader:
         if alias and path.resolve() in self.reading:
             raise RewriteError(f"{name.value} would be a part of itself", alias.span)
         used = self._read(path, names.prefixes[user] + (f"{alias.value}." if alias else ""))
-        names.uses.append(Use(user, used, left_out.children if left_out else ()))
+        names.uses.append(Use(user, used, left_out.children if left_out else (), name.span))
 
     def _read(self, path: Path, prefix: str) -> Source:
         if (path.resolve(), prefix) not in self.seen:
-            self.add_file(read_source(path), path, prefix)
+            self.add_file(self.reader.source(path, prefix), path, prefix)
         return self.seen[path.resolve(), prefix]
 
     def name_rules_of_files(self) -> None:
         """In `once` and `repeat`, a file's name stands for all its rules."""
         pipelines = (item for item in self.files.names.items.values() if item.kind == "pipeline")
         for rules in (tree for each in pipelines for tree in each.walk() if tree.kind == "rules"):
+            rules.value = rules.value or rules.children  # As written, should it be read again.
             try:
-                rules.children = [name for each in rules.children for name in self._rules_of(each)]
+                rules.children = [name for each in rules.value for name in self._rules_of(each)]
             except RewriteError as error:
                 self.files.faults += error.diagnostics
                 rules.children = []

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from attrs import Factory, define, frozen
 
-from rewrite.errors import Diagnostic, Source, did_you_mean
+from rewrite.errors import Diagnostic, Source, Span, did_you_mean
 from rewrite.syntax.tree import Tree
 
 _KINDS = {"define": "def", "short_rule": "rule", "file_let": "let"}
@@ -21,6 +21,8 @@ class Use:
     user: Source
     used: Source
     left_out: Sequence[Tree] = ()
+    #: Of the file's name, where the user gives it.
+    span: Span | None = None
 
 
 @define

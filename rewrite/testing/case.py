@@ -14,8 +14,9 @@ from rewrite.io.graph_printer import graph_text
 from rewrite.ir.build import Builder, blocks_in
 from rewrite.ir.dialect import Dialect, spec_of
 from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable, ports_of
-from rewrite.ir.types import TensorType
+from rewrite.ir.types import UNKNOWN_TYPE, TensorType
 from rewrite.runtime.base import Arrays
+from rewrite.runtime.objects import OBJECT
 
 Shape: TypeAlias = tuple[int, ...]
 #: An op's operands or results, each with the name of its port. None is one that is left out.
@@ -23,6 +24,10 @@ Side: TypeAlias = tuple[tuple[str, "Tensor | None"], ...]
 
 #: How many sets of inputs each program is run on. Loading it costs more than all of these.
 SAMPLES = 6
+#: The runs after those have extreme data: first in one input at a time, and last in all integers.
+EXTREME_RUNS = range(SAMPLES, SAMPLES + 6)
+#: What the other inputs hold meanwhile: no zeros, and in turn no negatives.
+_CALM_RUNS = (2, 3)
 
 
 @frozen(eq=False, slots=False)
@@ -33,10 +38,14 @@ class Tensor:
     dtype: str
     shape: Shape
     role: Literal["result", "input", "state", "const"] = "result"
-    #: Its contents in each run. A constant has those of run 0.
+    #: Its contents in each run, or None if it has no extreme ones. A constant has those of run 0.
     sample: Callable[[int], Any] | None = None
     #: The type that the program states, if that is not the whole truth.
     stated: TensorType | None = None
+    #: Of a value that is no tensor: the strategy that it was drawn from.
+    values: Any = None
+    #: Whether it is a constant with extreme contents.
+    is_extreme: bool = False
 
     @cached_property
     def data(self) -> Any:
@@ -44,6 +53,8 @@ class Tensor:
 
     @property
     def type(self) -> TensorType:
+        if self.dtype == OBJECT:
+            return UNKNOWN_TYPE
         return self.stated or TensorType(self.dtype, self.shape)
 
 
@@ -107,6 +118,8 @@ class Case:
     given: Sequence[Arrays] = ()
     #: Inputs and constants that nothing reads.
     idle: tuple[Tensor, ...] = ()
+    #: Whether the given inputs are extreme.
+    is_given_extreme: bool = False
 
     def __repr__(self) -> str:
         return graph_text(self.graph())
@@ -123,7 +136,26 @@ class Case:
             return list(self.given)
         fed = [(leaf.name, leaf.sample) for leaf in self.leaves if leaf.role != "const"]
         runs = range(SAMPLES if fed else 1)
-        return [{name: sample(run) for name, sample in fed if sample} for run in runs]
+        usual: list[Arrays] = [{name: each(run) for name, each in fed if each} for run in runs]
+        return usual if not fed or self.is_extreme(0) else [*usual, *self._extreme_inputs(usual)]
+
+    def _extreme_inputs(self, usual: Sequence[Arrays]) -> Iterator[Arrays]:
+        """With two extreme floats at once, any change of order could overflow."""
+        fed = [leaf for leaf in self.leaves if leaf.role != "const"]
+        first = sum(sum(leaf.shape) for leaf in fed)  # So that each gets a turn among many.
+        for run in EXTREME_RUNS:
+            integers = [leaf for leaf in fed if leaf.dtype[0] in "iu"]
+            is_last = run == EXTREME_RUNS[-1] and integers
+            chosen = integers if is_last else [fed[(first + run) % len(fed)]]
+            drawn = {leaf.name: leaf.sample(run) for leaf in chosen if leaf.sample}
+            calm = usual[_CALM_RUNS[run // len(fed) % 2]]
+            if own := {n: x for n, x in drawn.items() if x is not None and x is not calm[n]}:
+                yield {**calm, **own}
+
+    def is_extreme(self, run: int) -> bool:
+        """Whether the inputs of this number, or a constant, are extreme."""
+        constant = any(leaf.is_extreme for leaf in self.leaves)
+        return constant or (self.is_given_extreme if self.given else run >= SAMPLES)
 
     @property
     def has_special_values(self) -> bool:

@@ -1,4 +1,4 @@
-"""Contents for tensors: finite and moderate, with zeros, ties and negatives."""
+"""Contents for tensors: mostly moderate, with zeros, ties and negatives, and at times extreme."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from attrs import frozen
 
+from rewrite.ir.types import DTYPES
 from rewrite.runtime.arrays import is_float, numpy_dtype
-from rewrite.testing.case import Shape
+from rewrite.testing import extremes
+from rewrite.testing.case import SAMPLES, Shape
 
 #: What an operand must hold for its op to be defined. A range is of integers.
 Domain: TypeAlias = Literal["positive", "nonzero", "fraction"] | range | None
@@ -42,17 +44,24 @@ class Palette:
     special: bool = False
     #: Whether to reach past the range of narrow dtypes, as ops that convert call for.
     wide: bool = False
+    #: All the rule's numbers that extreme data should be near, and whether any other data are.
+    edges: Sequence[float] = ()
+    extremes: bool = False
 
     def sample(
         self, dtype: str, shape: Shape, domain: Domain, style: str, seed: int, run: int
     ) -> Any:
         random = np.random.default_rng((seed, run))
+        if run >= SAMPLES:
+            return self._extreme(random, dtype, shape, domain)
         if dtype == "string":
             return np.array(random.choice(_WORDS, shape), object)
         style = _LATER_STYLES[(run - 1) % len(_LATER_STYLES)] if run else style
         if isinstance(domain, range):
             return np.asarray(random.choice(domain or [0], shape)).astype(numpy_dtype(dtype))
         numbers = np.asarray(self._numbers(random, style, shape, dtype), np.float64)
+        if dtype == "bool" and style == "few":
+            return extremes.masked_rows(random, shape)
         if dtype == "bool":
             return np.asarray(numbers > (1 if style == "positive" else 0))
         if not is_float(dtype):
@@ -71,6 +80,22 @@ class Palette:
         if self.special and is_float(dtype) and domain is None and random.random() < 0.5:
             _sprinkle(random, array, _SPECIAL)
         return array
+
+    def _extreme(self, random: Any, dtype: str, shape: Shape, domain: Domain) -> Any:
+        kind = numpy_dtype(dtype).kind if dtype in DTYPES and dtype != "bf16" else ""
+        if kind not in ("f", "i", "u") or domain not in (None, "positive", "nonzero"):
+            return None
+        own = numpy_dtype(dtype)
+        if self.edges and (not self.extremes or random.random() < 0.3):
+            array = extremes.near(random, own, shape, self.edges)
+        elif self.extremes and kind != "f" and random.random() < 0.15:
+            array = extremes.masked_rows(random, shape).astype(own)
+        else:
+            array = extremes.extreme(random, own, shape) if self.extremes else None
+        if array is None or domain is None:
+            return array
+        is_valid = array > 0 if domain == "positive" else array != 0
+        return np.asarray(np.where(is_valid, array, 1), own)
 
     def _numbers(self, random: np.random.Generator, style: str, shape: Shape, dtype: str) -> Any:
         if style == "steps":  # Sums and products of these are exact, so ties stay ties.

@@ -10,12 +10,16 @@ import numpy as np
 from attrs import Factory, define, evolve
 
 from rewrite.errors import RewriteError
+from rewrite.io.graph_printer import Opaque
 from rewrite.io.programs import read_unit
 from rewrite.ir.graph import Block, Graph, Ports, Value, Variable
+from rewrite.ir.op_spec import OpSpec
 from rewrite.ir.types import DTYPES
 from rewrite.runtime.arrays import dtype_of, is_float, numpy_dtype
 from rewrite.runtime.base import Arrays
+from rewrite.runtime.objects import OBJECT, boxed, is_boxed
 from rewrite.sema import rule_ir as r
+from rewrite.testing import objects
 from rewrite.testing.case import Body, Case, Node, Side, Tensor
 from rewrite.testing.choices import Dice
 from rewrite.testing.data import STYLES, Palette
@@ -39,14 +43,15 @@ class Variation:
 
 
 def case_of(graph: Graph, variation: Variation) -> Case:
-    copier, dialect = _Copier(variation), type(graph.dialect)
-    body, harness = copier.body(graph.root), harness_for(dialect)(dialect, graph.dialect.settings())
+    dialect = type(graph.dialect)
+    harness = harness_for(dialect)(dialect, graph.dialect.settings())
+    body = (copier := _Copier(variation, harness)).body(graph.root)
     return Case(harness, body.nodes, body.outputs, idle=copier.idle(graph.root))
 
 
 class _Copier:
-    def __init__(self, variation: Variation) -> None:
-        self._variation = variation
+    def __init__(self, variation: Variation, harness: Harness) -> None:
+        self._variation, self._harness = variation, harness
         self._tensors: dict[Variable, Tensor] = {}
 
     def body(self, block: Block) -> Body:
@@ -93,9 +98,17 @@ class _Copier:
             self._tensors[value.variable] = self._leaf(value)
         return self._tensors[value.variable]
 
+    def _spec(self, op_type: str) -> OpSpec | None:
+        return self._harness.signature(op_type) if self._harness.builds(op_type) else None
+
     def _leaf(self, value: Value) -> Tensor:
         variation, tensor, contents = self._variation, self._typed(value), value.const
         role: Any = "state" if value.variable.persistable else "input"
+        values = objects.strategy_for(value, self._spec)
+        is_object = values is not None or isinstance(contents, Opaque | dict | str)
+        if contents is not None and is_object:
+            box = variation.change(boxed(contents))
+            return Tensor(value.name, OBJECT, (), "const", lambda run: box)
         if contents is not None:
             array = np.asarray(contents)
             dtype = variation.dtypes.get(dtype_of(array), dtype_of(array))
@@ -105,7 +118,13 @@ class _Copier:
             return Tensor(value.name, dtype, array.shape, "const", lambda run: array)
         if value.name in variation.inputs:
             given = variation.inputs[value.name]
-            return evolve(tensor, shape=given.shape, role=role, sample=lambda run: given)
+            dtype = OBJECT if is_boxed(given) else tensor.dtype
+            return evolve(
+                tensor, dtype=dtype, shape=given.shape, role=role, sample=lambda run: given
+            )
+        if values is not None:
+            drawn = partial(objects.sample, values, 0, variation.seed + 256 * len(self._tensors))
+            return Tensor(value.name, OBJECT, (), role, drawn, values=values)
         if tensor.dtype not in DTYPES:
             raise RewriteError(f"the tester makes no inputs of {tensor.dtype}, as {value.name} is")
         seed = variation.seed + 256 * len(self._tensors)

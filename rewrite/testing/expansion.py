@@ -72,6 +72,10 @@ class Expander:
         plan.ops = _in_order(plan.ops)
         return plan
 
+    def lone_op(self) -> ExpandedOp:
+        self._any(self._dice.about("any"), None)
+        return self._plan.ops[0]
+
     def _clauses(self, clauses: Sequence[r.Clause], outer: Dice) -> None:
         plan = self._plan
         for index, clause in enumerate(clauses):

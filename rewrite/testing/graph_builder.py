@@ -22,6 +22,8 @@ class GraphBuilder:
         #: By the names of the rule. Those of earlier matches end in a `'`.
         self.tensors: dict[str, Tensor] = {}
         self.assembly = Assembly(harness, typed=True)
+        #: By the names of the rule: what to draw those from that are no tensors.
+        self.strategies: dict[str, Any] = {}
         self.steering = Steering({}, {})
         self._names: set[str] = set()
 

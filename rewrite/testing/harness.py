@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -35,6 +35,8 @@ class Harness(Target):
     converting: Sequence[str] = ()
     #: Whether optional operands are given though neither the pattern nor a recipe asks for them.
     fills_optional: ClassVar[bool] = True
+    #: Whether inputs also get very large and very small numbers.
+    has_extremes: ClassVar[bool] = True
     #: Whether programs have persistable variables.
     has_state: ClassVar[bool] = False
 
@@ -91,6 +93,14 @@ class Harness(Target):
     def constant_node(self, tensor: Tensor, contents: Any) -> Node | None:
         """An op that makes the constant, where the dialect has that as a second form."""
         return None
+
+    def interloper(self, nodes: Sequence[Node], dice: Dice) -> str | None:
+        """The type of an op whose effects bear on those of these ops, to stand among them."""
+        return None
+
+    def known(self) -> Iterable[Any]:
+        """The classes and functions that saved values may be made of."""
+        return ()
 
     def scalars_only(self, fields: Collection[str], dice: Dice) -> bool:
         """Whether a case should do without arrays, for a rule that reads these fields."""

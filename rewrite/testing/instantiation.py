@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from attrs import evolve
 
@@ -63,6 +64,25 @@ class Instance(GraphBuilder):
             change = own.about("change").pick((0, 0.05, 0.1, 0.25, 0.5))
             shared = keys if keys and not own.about("apart").chance(0.12) else ()
             self._match(own.echoing(first, change), shared)
+        self._interlope(self._dice.about("interloper"))
+
+    def _interlope(self, dice: Dice) -> None:
+        """An op that touches what the others do, at some place among them."""
+        op_type = self.harness.interloper(self.nodes, dice)
+        if op_type is None:
+            return
+        self.topic, self.op_type, self.steering = (
+            dice.topic,
+            op_type,
+            Steering({}, self.steering.env),
+        )
+        self.tensors = {f"{name}'": each for name, each in self.tensors.items()}
+        planned = Expander(self.harness, lambda dice: op_type, dice).lone_op()
+        self.strategies = _strategies([planned], dice)
+        self._add(planned)
+        node = self.nodes.pop()
+        made = (at + 1 for at, each in enumerate(self.nodes) if {*each.writes()} & {*node.reads()})
+        self.nodes.insert(dice.integer(max(made, default=0), len(self.nodes)), node)
 
     def _match(self, dice: Dice, shared: Sequence[str]) -> tuple[str, ...] | None:
         tested, earlier = self.tested, self.steering.env
@@ -75,6 +95,7 @@ class Instance(GraphBuilder):
         }
         constraints = constraints_of(plan, dice.about("constraints"))
         self.steering = Steering(constraints, env, self._slack)
+        self.strategies = _strategies(plan.ops, dice.about("strategies"))
         checks = self._check([check for each in plan.conditions for check in checks_of(each)], plan)
         for planned in plan.ops:
             if not self._is_made(planned):
@@ -180,6 +201,19 @@ class Instance(GraphBuilder):
         agree = all(equal(env.get(n), bound[n]) is not False for n in self._shared if n in bound)
         env.update(bound)
         return agree
+
+
+def _strategies(ops: Sequence[ExpandedOp], dice: Dice) -> dict[str, Any]:
+    """Of the ports that each value goes into. An op that says nothing may hand its operand on."""
+    found: dict[str, list[Any]] = {}
+    for at, op in reversed(list(enumerate(ops))):
+        wanted = [each for _, slot in op.results if slot for each in found.get(slot.name, ())]
+        for port, slot in op.operands:
+            if slot and port.values is not None:
+                found.setdefault(slot.name, []).append(port.values)
+            elif slot and wanted and not port.dtypes and not dice.about(at).chance(0.3):
+                found.setdefault(slot.name, []).extend(wanted)
+    return {name: dice.about(name).pick(each) for name, each in found.items()}
 
 
 def _is_unlikely_to_run(planned: ExpandedOp, node: Node) -> bool:

@@ -12,7 +12,8 @@ from rewrite.ir.graph import Graph
 from rewrite.runtime import compare
 from rewrite.runtime.arrays import dtype_of, is_float
 from rewrite.runtime.base import Arrays, Failure
-from rewrite.testing.case import Case
+from rewrite.testing import extremes
+from rewrite.testing.case import Case, all_nodes
 from rewrite.testing.harness import Harness
 
 #: How many times further than the nudged results the rewritten ones may be off.
@@ -29,6 +30,7 @@ class Fault:
     message: str
     #: Of the output that differs, before and after.
     results: tuple[Any, Any] | None = None
+    is_extreme: bool = False
 
 
 @frozen
@@ -43,31 +45,32 @@ class Judge:
     def __init__(self, harness: Harness, special_values: bool) -> None:
         self._harness, self._special = harness, special_values
 
+    @np.errstate(all="ignore")
     def verdict(self, case: Case, after: Graph | str) -> Verdict:
         """In the place of `after`, a string says how the rewrite itself failed."""
         harness, before = self._harness, case.graph()
         graphs = [before] if isinstance(after, str) else [before, after]
         if talker := next((op for g in graphs for op in g if harness.outside(op.type)), None):
             return Verdict("skipped", f"{talker.type} reaches outside the program")
-        runs = list(zip(case.inputs, harness.run(before, case.inputs), strict=True))
-        good = [(fed, found) for fed, found in runs if not isinstance(found, Failure)]
+        runs = list(enumerate(zip(case.inputs, harness.run(before, case.inputs), strict=True)))
+        good = [(at, fed, found) for at, (fed, found) in runs if not isinstance(found, Failure)]
         if not good:
-            return _unusable(runs[0][1])
+            return _unusable(runs[0][1][1])
         if isinstance(after, str):
-            return self._faulty(Fault(case, None, good[0][0], after))
+            return self._faulty(Fault(case, None, good[0][1], after))
         passed = False
         verdict = Verdict("invalid", "its results are undefined, or differ from run to run")
-        for (fed, old), new in zip(good, harness.run(after, [f for f, _ in good]), strict=True):
+        for (at, fed, old), new in zip(good, harness.run(after, [g[1] for g in good]), strict=True):
             if isinstance(new, Failure) and new.unsupported:
                 verdict = _unusable(new)
-            elif (fault := self._fault(case, after, fed, old, new)) is None:
+            elif (fault := self._fault(case, after, fed, old, new, case.is_extreme(at))) is None:
                 passed = True
             elif not self._is_undefined(case, fed, old, fault):
                 return self._faulty(fault)
         objection = harness.objection(after) if passed else None
         if objection is not None:
             message = f"the rewritten program is not valid: {objection}"
-            return self._faulty(Fault(case, after, good[0][0], message))
+            return self._faulty(Fault(case, after, good[0][1], message))
         return Verdict("same") if passed else verdict
 
     def _faulty(self, fault: Fault) -> Verdict:
@@ -75,10 +78,17 @@ class Judge:
         return Verdict("invalid", objection) if objection else Verdict("fault", fault=fault)
 
     def _fault(
-        self, case: Case, after: Graph, fed: Arrays, old: Arrays, new: Arrays | Failure
+        self,
+        case: Case,
+        after: Graph,
+        fed: Arrays,
+        old: Arrays,
+        new: Arrays | Failure,
+        is_extreme: bool,
     ) -> Fault | None:
         if isinstance(new, Failure):
-            return Fault(case, after, fed, f"the rewritten program does not run: {new.message}")
+            message = f"the rewritten program does not run: {new.message}"
+            return Fault(case, after, fed, message, is_extreme=is_extreme)
         for name, was in old.items():
             if name not in new:
                 return Fault(case, after, fed, f"the output {name} is gone")
@@ -88,13 +98,36 @@ class Judge:
                 # Dropping a narrow dtype, or bringing one in, is a change and no mere rounding.
                 rounding = compare.tolerance(_dtypes(case.graph()) & _dtypes(after))
                 found = compare.difference(was, new[name], rounding, *ways)
+                now, room = new[name], 0.0
+                if found is not None and is_extreme:
+                    now, room = self._within_range(case, fed, was, now, rounding)
+                    found = compare.difference(was, now, rounding, *ways, room)
                 if found is not None:
-                    slack = self._sensitivity(case, fed, name, was, rounding)
-                    found = compare.difference(was, new[name], rounding, *ways, slack)
+                    slack = self._sensitivity(case, fed, name, was, rounding) + room
+                    found = compare.difference(was, now, rounding, *ways, slack)
             if found is not None:
                 message = f"the output {name} differs: {found.message}"
-                return Fault(case, after, fed, message, (was, new[name]))
+                return Fault(case, after, fed, message, (was, new[name]), is_extreme)
         return None
+
+    def _inner(self, case: Case, fed: Arrays) -> Arrays | None:
+        """What each tensor of the original holds."""
+        results = [tensor for node in case.nodes for tensor in node.writes()]
+        (found,) = self._harness.run(self._harness.case(case.nodes, results).graph(), [fed])
+        leaves = {leaf.name: leaf.data for leaf in case.leaves}
+        return None if isinstance(found, Failure) else {**leaves, **fed, **found}
+
+    def _within_range(
+        self, case: Case, fed: Arrays, was: Any, now: Any, rounding: float
+    ) -> tuple[Any, Any]:
+        """The new result less what range explains, and how far rounding may put each element off.
+
+        A number that the original holds may cancel, and leave its rounding error behind."""
+        arrays = self._inner(case, fed)
+        if arrays is None or extremes.lacks_headroom(arrays):
+            now = np.where(np.isfinite(now), now, was).astype(now.dtype)
+        room = _ROOM * rounding * extremes.largest(arrays or {}) * is_float(dtype_of(was))
+        return now, np.where(np.isfinite(now), room, 0)
 
     def _sensitivity(self, case: Case, fed: Arrays, name: str, was: Any, rounding: float) -> Any:
         """How far each element of a result moves when the data are off by a rounding error.
@@ -138,25 +171,21 @@ class Judge:
 
     def _is_undefined(self, case: Case, fed: Arrays, old: Arrays, fault: Fault) -> bool:
         """Whether the program had no one meaning on these inputs, for the rewrite to change."""
-        results = [tensor for node in case.nodes for tensor in node.writes()]
-        whole = self._harness.case(case.nodes, results)
-        inner, again = (
-            self._harness.run(whole.graph(), [fed])[0],
-            self._harness.run(case.graph(), [fed])[0],
-        )
+        arrays, (again,) = self._inner(case, fed), self._harness.run(case.graph(), [fed])
         if isinstance(again, Failure):
             return True
-        if fault.results and np.shape(fault.results[0]) != np.shape(fault.results[1]):
+        is_reshaped = fault.results and np.shape(fault.results[0]) != np.shape(fault.results[1])
+        if is_reshaped and not fault.is_extreme:
             return False
         if any(compare.difference(old[name], again[name], 0, True, True) for name in old):
             return True
-        if isinstance(inner, Failure):
-            return False
-        arrays = {**{leaf.name: leaf.data for leaf in case.leaves}, **fed, **inner}
+        if arrays is None:
+            return fault.is_extreme
         return any(
             self._harness.undefined(node, arrays)
             or (not self._special and _overflows(node.reads(), node.writes(), arrays))
-            for node in case.nodes
+            or (fault.is_extreme and extremes.loses_numbers(node, arrays))
+            for node in all_nodes(case.nodes)
         )
 
 
@@ -171,9 +200,6 @@ def _dtypes(graph: Graph) -> set[str]:
 
 def _overflows(reads: Sequence[Any], writes: Sequence[Any], arrays: Arrays) -> bool:
     """An infinity that comes of neither an infinity nor a zero is a matter of range."""
-    operands, results = (
-        [np.asarray(arrays[t.name]) for t in side if t.name in arrays and is_float(t.dtype)]
-        for side in (reads, writes)
-    )
+    operands, results = (extremes.floats_of(arrays, side) for side in (reads, writes))
     ordinary = all(np.isfinite(array).all() and array.all() for array in operands)
     return ordinary and any(np.isinf(array).any() for array in results)

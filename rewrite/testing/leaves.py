@@ -13,7 +13,9 @@ from attrs import frozen
 from rewrite.ir.graph import Value
 from rewrite.ir.types import DTYPES, Symbol, TensorType
 from rewrite.runtime.arrays import is_float, numpy_dtype
-from rewrite.testing.case import Shape, Tensor
+from rewrite.runtime.objects import OBJECT, boxed
+from rewrite.testing import objects
+from rewrite.testing.case import SAMPLES, Shape, Tensor
 from rewrite.testing.choices import Dice
 from rewrite.testing.data import STYLES, Domain
 from rewrite.testing.expansion import Slot
@@ -35,6 +37,8 @@ class Request:
     shape: Shape
     domain: Domain = None
     contents: Any = None
+    #: A strategy, for a value that is no tensor.
+    values: Any = None
 
 
 class Leaves:
@@ -48,6 +52,10 @@ class Leaves:
         self._constants = dice.pick((0, 0.15, 0.15, 0.15, 0.5, 1))
         self._dynamic = dice.pick((0,) * 7 + (0.5, 1))
         self._scalars = builder.harness.scalars_only(self._tested.conditions.fields, dice)
+        rare = dice.about("rare")
+        # A case has one long dim and one extreme constant at most.
+        self._may_be_long = bool(self._tested.long_dims) and rare.chance(0.15)
+        self._may_be_extreme = rare.chance(0.08)
 
     def dtype(self, allowed: Sequence[str], dice: Dice) -> str:
         allowed = allowed or self._builder.harness.dtypes
@@ -56,6 +64,9 @@ class Leaves:
 
     def dim(self, dice: Dice) -> int:
         dim = dice.pick((*_DIMS, *self._tested.dims))
+        if self._may_be_long and dice.about("long").chance(0.6):
+            self._may_be_long = False
+            return dice.about("size").pick(self._tested.long_dims)
         return self._one_dim or dim
 
     def shape(self, least: int, most: int, dice: Dice) -> Shape:
@@ -72,6 +83,8 @@ class Leaves:
         return tuple(shape)
 
     def draw(self, request: Request, dice: Dice) -> Tensor:
+        if request.values is not None:
+            return self._object(request, dice)
         steering, slot = self._builder.steering, request.slot or Slot("")
         name, dtype, contents = slot.name, request.dtype, request.contents
         if not isinstance(dtype, str) or dtype not in DTYPES or dtype == "token":
@@ -98,11 +111,36 @@ class Leaves:
         shape = shape if fixed is None else fixed.shape
         own = self._builder.new_name(name or "%", "c" if is_constant else "v")
         sampler = sample if fixed is None else lambda run: fixed
+        if is_constant and fixed is None and self._may_be_extreme and dice.about("far").chance(0.5):
+            self._may_be_extreme = False
+            if (far := sample(SAMPLES)) is not None:
+                return Tensor(own, dtype, shape, "const", lambda run: far, is_extreme=True)
         if is_constant:
             return Tensor(own, dtype, shape, "const", sampler)
         stays = self._builder.harness.has_state and dice.chance(self._tested.state_share)
         stated = None if fixed is not None else self._stated(dtype, shape, own, dice.about("dims"))
         return Tensor(own, dtype, shape, "state" if stays else "input", sampler, stated)
+
+    def _object(self, request: Request, dice: Dice) -> Tensor:
+        builder, slot, values = self._builder, request.slot or Slot(""), request.values
+        steering, seed, name = builder.steering, self._tested.seed, slot.name
+        alike = [each for each in builder.tensors.values() if each.values is values]
+        if alike and slot.literal is None and dice.chance(0.08):
+            return dice.pick(alike)
+        asked = slot.literal is not None or name in steering.env or steering.wanted(name, "const")
+        share = 1 if asked else 0.9 if self._tested.conditions.is_read_as_constant(name) else 0.1
+        contents = objects.picked(values, seed, dice.about("value"))
+        contents = contents if slot.literal is None else steering.fit(slot.literal, contents, dice)
+        contents = steering.steer(name, "const", steering.env.get(name, contents), dice)
+        if isinstance(contents, Value):
+            return builder.tensor_of(contents)
+        if contents is not None and (dice.chance(share) or asked):
+            box = boxed(contents)
+            return Tensor(builder.new_name(name or "%", "c"), OBJECT, (), "const", lambda run: box)
+        sample = partial(objects.sample, values, seed, dice.byte() + 256 * len(builder.tensors))
+        return Tensor(
+            builder.new_name(name or "%", "v"), OBJECT, (), "input", sample, values=values
+        )
 
     def _twin(self, request: Request, dice: Dice) -> Tensor | None:
         """A value that is there already, to be used twice."""

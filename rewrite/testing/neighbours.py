@@ -81,7 +81,9 @@ class Neighbours:
         return evolve(self._like(tensor, stem), role="input", sample=sample)
 
     def _make_constants(self, dice: Dice) -> None:
-        for tensor in dict.fromkeys(t for t in self._reads() if t.role == "const"):
+        for tensor in dict.fromkeys(
+            t for t in self._reads() if t.role == "const" and not t.is_extreme
+        ):
             made = self._like(tensor, f"{tensor.name}_")
             maker = self._harness.constant_node(made, tensor.data)
             if maker is not None:

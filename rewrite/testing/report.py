@@ -11,10 +11,11 @@ from rewrite.errors import printable
 from rewrite.io.graph_printer import graph_text
 from rewrite.ir.graph import Graph
 from rewrite.runtime.arrays import dtype_of
+from rewrite.runtime.objects import is_boxed, shown
 from rewrite.testing.judge import Fault
 from rewrite.testing.tester import Outcome
 
-_MOST_SHOWN = 16
+_MOST_SHOWN, _LONGEST_VALUE = 16, 2000
 _COUNTED = {
     "unfired": "did not match",
     "refused": "refused by the engine",
@@ -41,7 +42,9 @@ def outcome_text(outcome: Outcome) -> str:
     for kind in ("refused", "skipped"):
         for reason, _ in outcome.reasons[kind].most_common(1) if kind in outcome.reasons else ():
             lines.append(f"  {kind}, for instance: {textwrap.shorten(reason, 160)}")
-    return printable("\n".join([*lines, *(f"  not tested: {gap}" for gap in outcome.gaps)]))
+    lines += [f"  not tested: {gap}" for gap in outcome.gaps]
+    lines += [f"  no case had {each.message} ({each.span})" for each in outcome.unreached]
+    return printable("\n".join(lines))
 
 
 def fault_text(fault: Fault) -> str:
@@ -59,11 +62,13 @@ def fault_text(fault: Fault) -> str:
 
 
 def _graph(graph: Graph) -> str:
-    lines = graph_text(graph).splitlines()[2:]  # Less the format and the dialect.
+    lines = graph_text(graph, about=shown).splitlines()[2:]  # Less the format and the dialect.
     return "\n".join(filter(None, lines))
 
 
 def _array(name: str, array: Any) -> str:
+    if is_boxed(array):
+        return f"{name} = {textwrap.shorten(shown(array.item()), _LONGEST_VALUE)}"
     start = f"{name}: {dtype_of(array)}{list(array.shape)} = "
     text = np.array2string(array, 10**6, separator=", ", threshold=64, formatter={"all": _item})
     return start + " ".join(text.split())

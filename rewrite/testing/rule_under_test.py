@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -20,12 +21,19 @@ from rewrite.testing.data import Palette
 from rewrite.testing.harness import harness_for
 
 _LARGEST_NUMBER = 100
+_LONGEST_DIM = 1 << 17
 
 
 class RuleUnderTest:
     def __init__(
-        self, module: Module, name: str, params: Mapping[str, Any], special_values: bool = False
+        self,
+        module: Module,
+        name: str,
+        params: Mapping[str, Any],
+        special_values: bool = False,
+        seed: int = 0,
     ) -> None:
+        self.seed = seed
         self.rule, self.dialect = module.rule(name), type(module.dialect)
         self.harness_type = harness_for(self.dialect)
         # One pass, because a rule may be half of a pair that would never settle.
@@ -45,9 +53,17 @@ class RuleUnderTest:
         #: Every word that may be the type of an op.
         self.words = sorted({*heads, *(x for x in literals if type(x) is str)})
         converts = not set(self.words).isdisjoint(self.harness_type.converting)
-        self.palette = Palette(sorted(numbers), special_values, converts)
+        finite = {x for x in literals if type(x) in (int, float) and math.isfinite(x)}
+        has_extremes = self.harness_type.has_extremes
+        edges = finite if has_extremes else {x for x in finite - numbers if abs(x) <= _LONGEST_DIM}
+        self.palette = Palette(
+            sorted(numbers), special_values, converts, sorted(edges), has_extremes
+        )
         sizes = {int(x) + step for x in numbers if type(x) is int and x > 4 for step in (0, 1)}
         self.dims = sorted(sizes)[:6]
+        far = sorted(abs(x) for x in finite - numbers if type(x) is int and abs(x) <= _LONGEST_DIM)
+        #: Sizes about the rule's large numbers, for one dim of a few cases.
+        self.long_dims = [size + step for size in far for step in (1, 0, 1, 2)]
         self.state_share = 0.5 if "persistable" in self.conditions.fields else 0.1
         self.replaces = any(self.rule.find(r.Replace))
 

@@ -15,18 +15,23 @@ import numpy as np
 from attrs import evolve
 
 from rewrite.runtime.arrays import dtype_of, is_float
-from rewrite.testing.case import Case, all_nodes
+from rewrite.runtime.objects import boxed, shown
+from rewrite.testing import objects
+from rewrite.testing.case import Body, Case, Tensor, all_nodes
 from rewrite.testing.choices import Choices
 from rewrite.testing.generator import Attempt, Generator
+from rewrite.testing.harness import harness_of
 from rewrite.testing.judge import Fault, Verdict
+from rewrite.testing.object_json import Codec
 
 _MOST_RUNS = 150
 _MOST_DRAFTS = 1500
 _RESTARTS = 150
 
 
-def _size(case: Case) -> tuple[int, ...]:
+def _size(case: Case) -> tuple[Any, ...]:
     nodes = list(all_nodes(case.nodes))
+    attrs = [shown(x) for node in nodes for x in node.attrs.values() if type(x) is not Body]
     return (
         len(nodes) + len(case.outputs),
         sum(math.prod(leaf.shape) + len(leaf.shape) for leaf in case.leaves),
@@ -34,6 +39,8 @@ def _size(case: Case) -> tuple[int, ...]:
         + sum((leaf.dtype != case.harness.dtypes[0]) + bool(leaf.stated) for leaf in case.leaves)
         + sum(leaf.role != "input" for leaf in case.leaves),
         sum(math.prod(tensor.shape) for node in nodes for tensor in node.writes()),
+        sum(map(len, attrs)),
+        attrs,
     )
 
 
@@ -116,12 +123,23 @@ def _pruned(fault: Fault, trial: Callable[[Case], Verdict]) -> Fault:
 
 
 def _with_plain_inputs(fault: Fault, trial: Callable[[Case], Verdict]) -> Fault:
-    for name in list(fault.inputs):
-        for simpler in _simpler(fault.inputs[name]):
-            case = evolve(fault.case, given=[{**fault.inputs, name: simpler}])
-            if (found := trial(case).fault) is not None:
-                fault = found
-                break
+    def with_input(name: str, array: Any) -> Fault | None:
+        given = [{**fault.inputs, name: array}]
+        return trial(evolve(fault.case, given=given, is_given_extreme=fault.is_extreme)).fault
+
+    def simpler_objects(leaf: Tensor) -> Iterator[Any]:
+        codec = Codec(harness_of(fault.case).known())
+
+        def shows_fault(value: Any) -> bool:
+            return codec.can_spell(value) and with_input(leaf.name, boxed(value)) is not None
+
+        return map(boxed, objects.simplest(leaf.values, shows_fault))
+
+    for leaf in (each for each in fault.case.leaves if each.name in fault.inputs):
+        options = (
+            _simpler(fault.inputs[leaf.name]) if leaf.values is None else simpler_objects(leaf)
+        )
+        fault = next(filter(None, (with_input(leaf.name, each) for each in options)), fault)
     return fault
 
 
@@ -129,4 +147,8 @@ def _simpler(array: Any) -> Iterator[Any]:
     """Integers may be indices or shapes, which the graph counts on, so only floats are changed."""
     if is_float(dtype_of(array)):
         yield np.arange(1, array.size + 1).reshape(array.shape).astype(array.dtype)
-        yield from (np.asarray(np.round(array, digits)) for digits in (0, 1))
+        yield from (
+            np.asarray(np.round(array, digits))
+            for digits in (0, 1)
+            if abs(array).max(initial=0) < 1e3
+        )

@@ -10,6 +10,7 @@ import numpy as np
 from rewrite.ir.equality import same
 from rewrite.ir.op_spec import Attr, Port
 from rewrite.sema import rule_ir as r
+from rewrite.testing import objects
 from rewrite.testing.case import Body, Node, Shape, Side, Tensor
 from rewrite.testing.choices import Dice
 from rewrite.testing.data import Domain
@@ -98,6 +99,9 @@ class Site:
         index = self._index(at)
         return index is not None and self._slots[index] is not None
 
+    def port(self, at: int) -> Port:
+        return self._planned.operands[at][0]
+
     def known(self, at: int | str) -> Tensor | None:
         """The operand, if it is settled already."""
         index = self._index(at)
@@ -159,7 +163,8 @@ class Site:
         if index is None or slot is None:
             return None
         if slot.name not in self._builder.tensors:
-            request = Request(slot, self.dtype(index), shape, domain, contents)
+            values = self._builder.strategies.get(slot.name)
+            request = Request(slot, self.dtype(index), shape, domain, contents, values)
             self._builder.bind(slot.name, self._leaves.draw(request, self.dice.about(index)))
         return self._builder.tensors[slot.name]
 
@@ -184,7 +189,11 @@ class Site:
         return name in self._planned.signature.attrs
 
     def attributes_of_no_kind(self) -> list[str]:
-        return [name for name, attr in self._planned.signature.attrs.items() if not attr.kind]
+        return [
+            name
+            for name, attr in self._planned.signature.attrs.items()
+            if not attr.kind and attr.values is None
+        ]
 
     def asked(self, name: str) -> Any:
         """The attribute's value, if the pattern settles it."""
@@ -296,9 +305,25 @@ class Site:
             kept.pop()
         return tuple(kept)
 
+    def _drawn(self, name: str, strategy: Any) -> Any:
+        """At times what an earlier op has, since rules ask that attributes agree."""
+        dice = self.dice.about(f"{name}?")
+        specs = ((node, self._builder.harness.signature(node.type)) for node in self._builder.nodes)
+        earlier = [
+            value
+            for node, spec in specs
+            for label, value in node.attrs.items()
+            if label in spec.attrs and spec.attrs[label].values is strategy
+        ]
+        if earlier and dice.chance(0.25):
+            return dice.pick(earlier)
+        return objects.with_tuples(objects.picked(strategy, self._builder.tested.seed, dice))
+
     def _any_attr(self, name: str, declared: Attr, rank: int) -> None:
         kind, default = declared.kind, declared.default
-        if kind == "bool" or (kind == "int" and default in (0, 1) and "axis" not in name):
+        if declared.values is not None:
+            self.attr(name, self._drawn(name, declared.values))
+        elif kind == "bool" or (kind == "int" and default in (0, 1) and "axis" not in name):
             self.flag(name)
         elif kind == "int":
             self.attr(name, self.axis(rank) if "axis" in name else self.dice.integer(1, 3))

@@ -15,11 +15,13 @@ from rewrite.engine.log import Observer
 from rewrite.engine.program import Program
 from rewrite.errors import Diagnostic, RewriteError
 from rewrite.ir.graph import Op
-from rewrite.match.steps import Miss
+from rewrite.match.steps import Branch, Miss
 from rewrite.testing.case import Case
+from rewrite.testing.coverage import unreached
 from rewrite.testing.generator import Attempt, Generator
 from rewrite.testing.harness import Harness, harness_of
 from rewrite.testing.judge import Fault, Judge, Verdict
+from rewrite.testing.objects import settings_for
 from rewrite.testing.rule_under_test import RuleUnderTest
 from rewrite.testing.shrink import shrunk
 
@@ -57,6 +59,8 @@ class Outcome:
     cause: Diagnostic | None = None
     #: The options of the pattern that a pass says nothing about.
     gaps: Sequence[str] = ()
+    #: The alternatives, optional parts and branches that no compared case took.
+    unreached: Sequence[Diagnostic] = ()
 
 
 class _Enough(BaseException):
@@ -71,6 +75,11 @@ class _Furthest(Observer):
     def __init__(self) -> None:
         self.miss: Miss | None = None
         self.unchanged: str | None = None
+        #: The branches that the present case has taken.
+        self.branches: set[Branch] = set()
+
+    def took(self, branches: Sequence[Branch]) -> None:
+        self.branches.update(branches)
 
     def missed(self, rule: str, miss: Miss) -> None:
         if self.miss is None or miss.progress > self.miss.progress:
@@ -89,6 +98,7 @@ class Trial:
 
     def __call__(self, case: Case) -> Verdict:
         graph = case.graph()
+        self.furthest.branches.clear()
         try:
             log = self._tested.fire(graph, self.furthest)
         except RewriteError as error:
@@ -105,11 +115,12 @@ class Trial:
 def try_rule(
     rules: Program, name: str, options: Options, tick: Callable[[], object] = lambda: None
 ) -> Outcome:
-    tested = RuleUnderTest(rules.module, name, options.params, options.special_values)
+    tested = RuleUnderTest(rules.module, name, options.params, options.special_values, options.seed)
+    reached: set[Branch] = set()
 
     def session(settings: Mapping[str, Any], share: float) -> Outcome:
         harness = tested.harness_type(tested.dialect, settings)
-        return _Session(tested, harness, options, share, tick).run()
+        return _Session(tested, harness, options, share, tick).run(reached)
 
     usual, *fallbacks = tested.harness_type.variants(options.settings)
     outcome = session(usual, 1)
@@ -121,6 +132,8 @@ def try_rule(
             other = session(settings, 0.25)
             outcome.also += [settings] * (other.status == "passed")
             outcome = other if other.status == "failed" else outcome
+    if outcome.status == "passed":
+        outcome.unreached = unreached(tested.rule, reached)
     return outcome
 
 
@@ -159,8 +172,9 @@ class _Session:
         self._outcome = Outcome(tested.rule.name.text, settings=harness.settings)
         self._start = time.monotonic()
 
-    def run(self) -> Outcome:
-        outcome = self._outcome
+    def run(self, reached: set[Branch]) -> Outcome:
+        """It adds the branches of each case that it compares to `reached`."""
+        outcome, self._reached = self._outcome, reached
         for example, case in self._generator.examples.cases.items():
             verdict = self._count(self._trial(case))
             if verdict.fault is not None:
@@ -189,15 +203,7 @@ class _Session:
         examples = self._options.examples or DEFAULT_EXAMPLES
 
         @hypothesis.seed(self._options.seed)
-        @hypothesis.settings(
-            max_examples=max(min(10, examples), int(examples * self._share)),
-            phases=[hypothesis.Phase.generate],
-            suppress_health_check=list(hypothesis.HealthCheck),
-            verbosity=hypothesis.Verbosity.quiet,
-            database=None,
-            deadline=None,
-            derandomize=False,
-        )
+        @settings_for(max(min(10, examples), int(examples * self._share)))
         @hypothesis.given(self._generator.tapes())
         def each(tape: bytes) -> None:
             self._try(self._generator.generate(tape))
@@ -227,6 +233,8 @@ class _Session:
 
     def _count(self, verdict: Verdict) -> Verdict:
         self._outcome.counts[verdict.kind] += 1
+        if verdict.kind == "same":
+            self._reached |= self._trial.furthest.branches
         if verdict.reason:
             self._outcome.reasons.setdefault(verdict.kind, Counter())[verdict.reason] += 1
         return verdict

@@ -26,6 +26,17 @@ def account_lines(rules: Sequence[_Entry], most: int | None) -> Iterator[str]:
         yield from map(one_line, [""] * bool(index) + lines)
 
 
+def focused_lines(ops: Sequence[str], rules: Sequence[_Entry], most: int | None) -> Iterator[str]:
+    """Of several rules, those that never came near the op share the last line."""
+    far = [rule for rule in rules if not rule["nearest"] and not any(rule[kind] for kind in _VERBS)]
+    far = [rule for rule in far if len(rules) > 3 and "removed" not in str(rule["remarks"])]
+    yield from (one_line(f"at {op}") for op in ops[:most])
+    yield ""
+    yield from account_lines([rule for rule in rules if rule not in far], most)
+    if far:
+        yield f"\nno match of {listed([rule['name'] for rule in far], 'or', most=3)} reached it"
+
+
 def _heading(rule: _Entry) -> str:
     count = len(rule["fired"])
     verdict = {0: "did not fire", 1: "fired once"}.get(count, f"fired {count:,} times")

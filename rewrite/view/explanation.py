@@ -17,6 +17,7 @@ from rewrite.match.index import outlines, root_types
 from rewrite.match.steps import Miss
 from rewrite.sema import rule_ir as r
 from rewrite.view.blame import Finding
+from rewrite.view.focus import Focus
 from rewrite.view.misses import finding_for
 from rewrite.view.words import listed
 
@@ -57,10 +58,13 @@ class _Account:
 class Explainer(Observer):
     wants_misses = True
 
-    def __init__(self, rules: Sequence[r.Rule], most: int | None, alike: bool) -> None:
+    def __init__(
+        self, rules: Sequence[r.Rule], most: int | None, alike: bool, focus: Focus | None = None
+    ) -> None:
         """Give at most so many misses of each rule, and unless `alike`, one for each cause."""
         self._accounts = {rule.name.text: _Account(rule) for rule in rules}
-        self._most, self._alike = most, alike
+        self._most, self._alike, self._focus = most, alike, focus
+        self._graphs: set[Graph] = set()
         self._program, self._moment = "main", 0
         self._removers: dict[Op, str] = {}
         #: For each op type, the rules that made or removed one, with the first moment of that.
@@ -73,6 +77,9 @@ class Explainer(Observer):
 
     def step_began(self, rules: Sequence[str], program: str, graph: Graph) -> None:
         self._program, self.has_begun = program, True
+        if self._focus and graph not in self._graphs:
+            self._graphs.add(graph)
+            self._focus.look_at(graph)
         for account in filter(None, map(self._accounts.get, rules)):
             account.programs[program] = None
             account.types_met.update(type for type, ops in graph.by_type.items() if ops)
@@ -83,6 +90,8 @@ class Explainer(Observer):
 
     def edited(self, rule: str, edit: Edit) -> None:
         self._moment, self._edit = self._moment + 1, edit
+        if self._focus:
+            self._focus.look_at(edit.created)
         for op in edit.erasure.gone:
             self._removers[op] = rule
             self._takers.setdefault(op.type, {}).setdefault(rule, self._moment)
@@ -91,7 +100,7 @@ class Explainer(Observer):
 
     def logged(self, event: Event) -> None:
         account = self._accounts.get(event.rule)
-        if account is None:
+        if account is None or not self._concerns([*event.matched, *event.made]):
             return
         if event.kind == "warning":
             account.warnings.append(event.reason)
@@ -112,12 +121,17 @@ class Explainer(Observer):
 
     def changed_nothing(self, rule: str, matched: Sequence[Op], reason: str | None) -> None:
         account, key = self._accounts.get(rule), (self._program, frozenset(matched))
-        if account is None or key in account.idle:  # Each round of a `repeat` meets it again.
+        if account is None or not self._concerns(matched):
+            return
+        if key in account.idle:  # Each round of a `repeat` meets it again.
             return
         account.idle.add(key)
         entry = self._full_match(account, matched)
         entry["reason"] = reason or "its actions leave the program as it is"
         account.events["unchanged"].append(entry)
+
+    def _concerns(self, ops: Sequence[Op]) -> bool:
+        return self._focus is None or self._focus.is_among(ops)
 
     def _full_match(self, account: _Account, ops: Sequence[Op]) -> dict[str, Any]:
         for key in (*ops, self._program):
@@ -128,6 +142,8 @@ class Explainer(Observer):
     def missed(self, rule: str, miss: Miss) -> None:
         account, key = self._accounts.get(rule), miss.root or self._program
         if account is None or key in account.matched:
+            return
+        if self._focus and not self._focus.is_met_by(miss):
             return
         nearness, known = _nearness(miss, account.rule), account.missed.get(key)
         if known is not None and known.moment == self._moment and known.nearness >= nearness:
@@ -153,7 +169,7 @@ class Explainer(Observer):
                 "warnings": account.warnings,
                 "missed": len(account.missed),
                 "nearest": [self._miss_data(each) for each in self._nearest(account)],
-                "absent": _absent(account),
+                "absent": [] if self._focus else _absent(account),
                 "remarks": list(self._remarks(account)),
             }
             for name, account in self._accounts.items()
@@ -196,6 +212,9 @@ class Explainer(Observer):
         """Why a rule was tried nowhere, where there is more to say than that its ops are absent."""
         if not account.programs:
             yield "the pipeline did not come to it"
+        if self._focus:
+            yield from self._why_not_tried(account, self._focus)
+            return
         types, moment = _absent(account), account.last_moment
         takers = [rule for rule, when in _of_types(self._takers, types) if when <= moment]
         makers = [rule for rule, when in _of_types(self._makers, types) if when > moment]
@@ -206,6 +225,16 @@ class Explainer(Observer):
         others = account.types_met - set(types)
         if not takers and not makers:
             yield from list(filter(None, (did_you_mean(type, others) for type in types)))[:1]
+
+    def _why_not_tried(self, account: _Account, focus: Focus) -> Iterator[str]:
+        types, own = _absent(account), {op.type for op in focus.ops}
+        removers = [self._removers[op] for op in focus.ops if op in self._removers]
+        if types and own.isdisjoint(types):
+            yield f"it starts from {listed(types, 'or', most=4)}, and no match reached this op"
+        elif types and removers:
+            yield f"{removers[0]} removed the op before this rule came to it"
+        elif types:
+            yield "the op was not there when this rule ran"
 
 
 def _absent(account: _Account) -> list[str]:

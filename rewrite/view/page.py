@@ -11,10 +11,12 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from rewrite import registry
-from rewrite.errors import RewriteError
+from rewrite.errors import RewriteError, printable
 from rewrite.io import output
 from rewrite.ir.graph import Graph, Op
 from rewrite.ir.unit import Unit
+from rewrite.sema import rule_ir as r
+from rewrite.sema.module import Module, reach
 from rewrite.view.changes import between_moments
 from rewrite.view.comparison import Comparison, tally_text
 from rewrite.view.history import History
@@ -24,6 +26,7 @@ from rewrite.view.summary import programs_of
 from rewrite.view.words import counted, listed, one_line
 
 _ASSETS = Path(__file__).parent / "assets"
+_SCRIPTS = ("fold.js", "draw.js", "viewport.js", "page.js")
 
 
 def check_path(page: Path, *others: Path) -> None:
@@ -48,8 +51,10 @@ def diff_page(title: str, comparisons: Sequence[Comparison]) -> str:
     return page_text(title, scenes)
 
 
-def run_page(title: str, history: History, unit: Unit, purposes: Mapping[str, str]) -> str:
-    """`purposes` holds the description of each rule."""
+def run_page(
+    title: str, history: History, unit: Unit, module: Module, faults: Sequence[str] = ()
+) -> str:
+    """`faults` are what `--verify` found."""
     scenes = Scenes()
     ends = {name: history.first_and_last(graph) for name, graph in programs_of(unit).items()}
     if unit.parts:
@@ -58,18 +63,29 @@ def run_page(title: str, history: History, unit: Unit, purposes: Mapping[str, st
             transfers = transfer_ends(history.transfers.found(), parts)
             note = f"{counted(len(parts), 'part')}, {counted(len(transfers), 'transfer')}"
             if parts:
-                scenes.add_programs(("Result", heading), [note], parts, {}, transfers)
+                scenes.add_programs(("Result", heading), [note, *faults], parts, {}, transfers)
     else:
         for name, (first, last) in ends.items():
             difference = between_moments(first, last)
-            scenes.add_difference(("Result", name), [tally_text(difference)], difference)
+            scenes.add_difference(("Result", name), [tally_text(difference), *faults], difference)
     for step in history.steps:
         difference = between_moments(step.before, step.after)
         notes = [f"{counted(sum(step.fired.values()), 'firing')}: {tally_text(difference)}"]
-        notes += filter(None, map(purposes.get, step.fired))
-        heading = f"Steps in {step.program}"
-        scenes.add_difference((heading, listed(list(step.fired), most=3)), notes, difference)
+        fired = list(filter(None, map({**module.notes, **module.rules}.get, step.fired)))
+        notes += filter(None, (item.doc for item in fired))
+        names = f"Steps in {step.program}", listed(list(step.fired), most=3)
+        scenes.add_difference(names, notes, difference, rules=_texts(fired))
     return page_text(title, scenes)
+
+
+def _texts(fired: Sequence[r.Item]) -> list[dict[str, str]]:
+    """With the patterns and actions that they use. A file's folder is no part of a page."""
+    used = [item for item in reach(*fired) if isinstance(item, r.NamedPattern | r.NamedAction)]
+    spans = [item.span for item in (*fired, *sorted(used, key=lambda item: item.name.text))]
+    return [
+        {"place": f"{Path(span.source.name).name}:{span.line}", "text": printable(span.text)}
+        for span in spans
+    ]
 
 
 def result_page(programs: Mapping[str, Graph], made: Collection[Op]) -> str:
@@ -83,7 +99,7 @@ def result_page(programs: Mapping[str, Graph], made: Collection[Op]) -> str:
 def page_text(title: str, scenes: Scenes) -> str:
     style, licence, layout = map(_asset, ("page.css", "dagre.LICENSE", "dagre.min.js"))
     layout = layout.partition("//# sourceMappingURL")[0]
-    scripts = [f"/* dagre\n{licence}*/\n{layout}", *map(_asset, ("fold.js", "draw.js", "page.js"))]
+    scripts = [f"/* dagre\n{licence}*/\n{layout}", *map(_asset, _SCRIPTS)]
     # With no `<` in it, no name from a model can end the element that holds the data.
     data = json.dumps(scenes.data(), separators=(",", ":")).replace("<", "\\u003c")
     allowed = " ".join(map(_fingerprint, scripts))

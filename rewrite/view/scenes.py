@@ -39,7 +39,9 @@ class Scenes:
         notes: Sequence[str],
         difference: Difference,
         homes: Mapping[Node, str] | None = None,
+        rules: Sequence[Mapping[str, str]] = (),
     ) -> None:
+        """Each of `rules` has the `place` and the `text` of an item that made the difference."""
         for was, now in difference.partner.items():
             self._keys.setdefault(now.origin, self._key(was))
         changes = difference.changes
@@ -52,7 +54,9 @@ class Scenes:
         hunks = [[self._key(change.node) for change in hunk] for hunk in difference.hunks]
         details = {self._key(c.node): list(map(one_line, c.details)) for c in changes if c.details}
         sheets = _dealt(hunks, _CHANGES_TO_A_SHEET)
-        self._add(heading, notes, columns, sheets, details=details, tally=difference.tally())
+        self._add(
+            heading, notes, columns, sheets, details=details, tally=difference.tally(), rules=rules
+        )
 
     def add_programs(
         self,

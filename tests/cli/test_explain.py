@@ -185,3 +185,40 @@ def test_hostile_names_cannot_steer_the_terminal(explain):
     said = explain(rules, "--all", graph=hostile_graph())
     assert "\\x1b[2J" in said
     assert_harmless(said)
+
+
+AT = """dialect plain
+rule fuse: add(matmul(a, b), c) => gemm(a, b, c) where c.rank == 1
+rule drop: relu(x, alpha=0) => x
+"""
+
+
+def at(cli, name, *more, **options):
+    words = "explain", "r.rule", "in.graph", "--at", name, *more
+    return cli(*words, r_rule=AT, in_graph=GRAPH, **options)
+
+
+@pytest.mark.parametrize("name", ["s", "m"])
+def test_at_an_op_as_the_root_or_as_an_inner_op(cli, name):
+    said = at(cli, name).out
+    assert "missed at add(m, c) -> (s)" in said
+    assert "`c.rank == 1` is false" in said
+    assert "add(a, o)" not in said
+
+
+def test_at_an_op_that_no_match_reaches(cli):
+    said = at(cli, "y", "--rule", "drop").out
+    assert said.startswith("at exp(u) -> (y)")
+    assert "it starts from relu, and no match reached this op" in said
+    assert "alpha" not in said
+
+
+def test_at_an_op_that_was_rewritten(cli):
+    said = cli("explain", "onnx.optimize", EXAMPLES / "mlp.onnx", "--at", "product").out
+    assert "fired at Add(product, b1) -> (hidden) and 1 more op" in said
+    assert "fired 2 times" not in said
+
+
+@pytest.mark.parametrize(("name", "hint"), [("ss", "did you mean `s`?"), ("z", "as with --at o")])
+def test_at_a_name_that_no_op_has(cli, name, hint):
+    assert hint in at(cli, name, status=2).err

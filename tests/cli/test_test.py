@@ -109,7 +109,7 @@ def test_bad_input_is_explained(command, rules, flags, message):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ({"rewrite_counterexample": 2}, "is of version 2"),
+        ({"rewrite_counterexample": 3}, "is of version 3"),
         ({"rewrite_counterexample": 1}, "it lacks 'before'"),
         ({"rewrite_counterexample": 1, "before": ["dialect paddle"]}, "of the paddle dialect"),
         ([], "is not a saved test case"),

@@ -201,6 +201,8 @@ def _wrong_types(model, feeds, truth):
 def _wrong_values(model, truth):
     graph = Onnx.read(model, {})
     for op in graph.root:
+        if op.type == "MatMulInteger" and 0 in op.operands[0].type.shape:
+            continue  # onnxruntime leaves a sum of no terms unwritten.
         folded = graph.dialect.functions()["evaluate"](op, 1 << 20) or ()
         for value, array in zip(op.results, folded, strict=False):
             if value and value.name in truth and not _same(array, truth[value.name]):

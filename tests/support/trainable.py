@@ -62,6 +62,13 @@ def regression(reduce=paddle.mean, finish=None, staged=True):
     (finish or optimizer.SGD(0.1)).minimize(loss)
 
 
+def averaged():
+    """Paddle gives the forward role to the counters of these, and to the logged norm."""
+    regression(finish=paddle.incubate.LookAhead(optimizer.SGD(0.1), k=2))
+    static.ExponentialMovingAverage(0.9).update()
+    paddle.sum(paddle.square(static.default_main_program().global_block().var("fc1.w@GRAD")))
+
+
 def clicks(rows=50, finish=None):
     """Two slots in one table, a sequence with padding in another, and an integer label."""
 

@@ -18,7 +18,7 @@ def test_a_counterexample_is_the_smallest_graph():
 def test_shrinking_keeps_the_rank_that_the_fault_needs():
     rules = loaded("planted/wrong/transpose_composed_backwards.rule")
     (leaf,) = try_rule(
-        program_of(rules), "transpose_composed_backwards", Options(3)
+        program_of(rules), "transpose_composed_backwards", Options(0)
     ).fault.case.leaves
     assert sorted(leaf.shape) == [1, 1, 2]
 

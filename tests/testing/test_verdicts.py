@@ -12,7 +12,12 @@ def planted(kind):
 
 
 def written(kind):
-    files = f"onnx_{kind}.rule", f"paddle_{kind}.rule"
+    files = (
+        f"onnx_{kind}.rule",
+        f"paddle_{kind}.rule",
+        f"extreme_{kind}.rule",
+        f"extreme_{kind}.rule",
+    )
     return [(file, name) for file in files for name in rule_names(file)]
 
 

@@ -41,7 +41,7 @@ def opened(browser):
     tab.set_default_timeout(90_000)
     tab.on("pageerror", lambda error: trouble.append(str(error)))
     tab.on("console", lambda message: trouble.append(message.text))
-    tab.on("request", lambda asked: asked.url.endswith("/page.html") or trouble.append(asked.url))
+    tab.on("request", lambda asked: "/page.html" in asked.url or trouble.append(asked.url))
 
     def open_page():
         tab.goto(Path("page.html").resolve().as_uri())
@@ -147,3 +147,108 @@ def test_a_result_draws_itself_in_a_notebook(cli, opened):
     frame.locator(".node.added").wait_for()
     assert labels(frame, "added") == ["+ abs"]
     assert tab.locator("img").count() == frame.locator("img").count() == 0
+
+
+def heading(tab):
+    return tab.locator("#heading").inner_text()
+
+
+def recommender(cli):
+    cli("apply", "ps.async", EXAMPLES / "recommender", "-o", "out", "--html", "page.html")
+
+
+def test_a_step_shows_the_text_of_its_rule(cli, opened):
+    recommender(cli)
+    tab = opened()
+    assert tab.locator("#rules").is_hidden()
+    tab.get_by_role("button", name="pull_sparse").click()
+    text = tab.locator("#rules").inner_text()
+    assert "sparse.rule:" in text
+    assert "rule pull_sparse {\n  match    lookup(" in text
+    assert "pattern lookup = lookup_table | lookup_table_v2" in text
+    assert str(EXAMPLES.parent / "rules") not in Path("page.html").read_text()
+
+
+def test_back_reload_and_links_keep_the_view(cli, opened):
+    recommender(cli)
+    tab = opened()
+    tab.get_by_role("button", name="pull_sparse").click()
+    tab.locator(".node.added").last.click()
+    link, details = tab.url, tab.locator("#details").inner_text()
+    tab.get_by_role("button", name="push_sparse").click()
+    for go in (tab.go_back, tab.reload):
+        go()
+        assert (heading(tab), tab.url) == ("pull_sparse", link)
+        assert tab.locator("#details").inner_text() == details
+        assert tab.locator(".node.chosen").count() == 1
+    tab.go_back()
+    assert tab.locator("#details").is_hidden()
+    tab.go_back()
+    assert heading(tab) == "main"
+    for fragment, title in [("title=push_sparse", "push_sparse"), ("view=x&sheet=9&op=%", "main")]:
+        tab.goto(f"{link.partition('#')[0]}#{fragment}")
+        assert heading(tab) == title
+
+
+def test_the_sheet_is_in_the_url(cli, opened):
+    cli(*DIFF, a_graph=chain(200, {}), b_graph=chain(200, dict.fromkeys(range(0, 200, 4), "g")))
+    tab = opened()
+    tab.keyboard.press("]")
+    tab.reload()
+    assert tab.locator("#sheet").inner_text() == "sheet 2 of 2"
+    tab.go_back()
+    assert tab.locator("#sheet").inner_text() == "sheet 1 of 2"
+
+
+def middle(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def test_zoom_and_pan_work_as_on_a_map(cli, opened):
+    cli(*DIFF, a_graph=chain(80, {}), b_graph=chain(80, dict.fromkeys(range(0, 80, 4), "g")))
+    tab = opened()
+    node = tab.locator(".node.added").nth(1)
+    (x, y), width = middle(node), node.bounding_box()["width"]
+    tab.mouse.move(x, y)
+    tab.mouse.wheel(0, -200)
+    tab.wait_for_timeout(200)
+    assert node.bounding_box()["width"] > 1.3 * width
+    assert middle(node) == pytest.approx((x, y), abs=2)
+    tab.mouse.down()
+    tab.mouse.move(x - 100, y + 50, steps=4)
+    tab.mouse.up()
+    assert middle(node) == pytest.approx((x - 100, y + 50), abs=2)
+    assert tab.locator("#details").is_hidden()
+    tab.keyboard.press("ArrowLeft")
+    assert middle(node) == pytest.approx((x - 20, y + 50), abs=2)
+    frame = tab.locator("#canvas").bounding_box()
+    assert tab.locator("svg").bounding_box()["height"] > frame["height"]
+    for fit in (lambda: tab.keyboard.press("0"), tab.get_by_role("button", name="Fit").click):
+        tab.keyboard.press("+")
+        fit()
+        whole = tab.locator("svg").bounding_box()
+        assert frame["y"] <= whole["y"] < frame["y"] + 20
+        assert frame["height"] - 40 < whole["height"] <= frame["height"]
+
+
+def test_search_goes_through_its_hits_in_program_order(cli, opened):
+    before, after = chain(40, {3: "old", 30: "old"}), chain(40, {12: "olden"})
+    cli(*DIFF, a_graph=before, b_graph=after)
+    tab = opened()
+    tab.keyboard.press("/")
+    tab.keyboard.type("old")
+    found = []
+    for key in ("Enter", "Enter", "Enter", "Shift+Enter"):
+        tab.keyboard.press(key)
+        found.append(tab.locator("#details").inner_text().partition(",")[0])
+    assert found == ["old(v3", "olden(v12", "old(v30", "olden(v12"]
+
+
+def test_a_result_that_fails_verifying_gets_its_page(cli, opened):
+    words = "apply", "r.rule", EXAMPLES / "mlp.onnx", "-o", "out.onnx", "--html", "page.html"
+    cli(*words, "--verify", status=1, r_rule="dialect onnx\nrule wrong: Add(a, b) => Sub(a, b)")
+    assert "The result differs" in opened().locator("#notes").inner_text()
+    Path("page.html").unlink()
+    cli(*APPLY, "--verify", status=2, r_rule=NEGATION, in_graph="neg(x) -> (a)\nneg(a) -> (b)")
+    assert labels(opened(), "removed") == ["\u2212 neg"] * 2

@@ -121,6 +121,13 @@ class Onnx(Dialect):
 
     # Ops
 
+    def latest_spec(self, op_type: str) -> OpSpec | None:
+        versions = schemas.history().get(op_type)
+        return schemas.spec_in(op_type, versions[-1].since_version) if versions else None
+
+    def op_name(self, op: Op) -> str:
+        return str(getattr(op.native, "name", ""))
+
     def op_types(self) -> Collection[str]:
         return schemas.history().keys()
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -17,7 +19,7 @@ from rewrite.dialects.plain.nodes import (
     to_networkx,
     unordered_nodes,
 )
-from rewrite.dialects.plain.specs import spec_of_function
+from rewrite.dialects.plain.specs import as_annotated, hints_of, spec_of_function
 from rewrite.errors import RewriteError
 from rewrite.eval.builtins import reads_graph
 from rewrite.io.files import read_source
@@ -25,12 +27,13 @@ from rewrite.ir.dialect import Contents, Dialect, Effects
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Block, Graph, Op, Value
 from rewrite.ir.hand_over import hand_over_faults
-from rewrite.ir.op_spec import OpSpec
+from rewrite.ir.op_spec import OpSpec, port_at
 from rewrite.ir.types import DTYPE_OF_NUMPY, UNKNOWN_TYPE, TensorType
 from rewrite.ir.unit import Unit
 
 __all__ = ["Plain"]
 
+_MOST_ITEMS = 1_000_000
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -40,6 +43,10 @@ class Declared:
     commutative: bool = False
     effects: Effects | None = None
     spec: OpSpec = Factory(lambda self: spec_of_function(self.run), takes_self=True)
+
+    @property
+    def is_annotated(self) -> bool:
+        return bool(getattr(self.run, "__annotations__", None))
 
 
 class Plain(Dialect):
@@ -184,8 +191,12 @@ class Plain(Dialect):
         except (ArithmeticError, ValueError):
             return None  # Such as a division by zero, which is left for the run to meet.
 
-    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """The outputs and the state, by name, worked out with the declared functions."""
+    def run(
+        self, graph: Graph, inputs: Mapping[str, Any], *, copies: bool = False
+    ) -> dict[str, Any]:
+        """The outputs and the state, by name, worked out with the declared functions.
+
+        With `copies`, an op that has no effects cannot change a value that others read."""
         root = graph.root
         held = {v: v.contents for v in root.variables.values() if v.contents is not None}
         held |= {root.variables[name]: x for name, x in inputs.items() if name in root.variables}
@@ -193,16 +204,34 @@ class Plain(Dialect):
             for value in filter(None, op.operands):
                 if value.variable not in held:
                     raise RewriteError(f"no value is given for {value.name}")
-            found = self._call(op, [value and held[value.variable] for value in op.operands])
+            found = self._call(
+                op, [value and held[value.variable] for value in op.operands], copies
+            )
             results = found if len(op.results) > 1 else [found]
-            held |= {v.variable: x for v, x in zip(op.results, results, strict=False) if v}
+            held |= {
+                v.variable: _settled(x) for v, x in zip(op.results, results, strict=False) if v
+            }
         kept = [*root.outputs(), *(v for v in root.variables.values() if v.persistable)]
         return {variable.name: held[variable] for variable in kept if variable in held}
 
-    def _call(self, op: Op, operands: Sequence[Any]) -> Any:
+    def _call(self, op: Op, operands: Sequence[Any], copies: bool = False) -> Any:
         declared = self.declared.get(op.type)
         if declared is None:
             hint = f"declare it with `@Plain.op()` above a function named {op.type}"
             raise RewriteError(f"nothing says how to run {op.type}", hint=hint)
         attrs = {name: op.attrs[name] for name in declared.spec.attrs if name in op.attrs}
+        if declared.is_annotated:
+            hints, ports = hints_of(declared.run), declared.spec.operands
+            names = (port.name if (port := port_at(ports, at)) else "" for at in count())
+            operands = [
+                as_annotated(x, hints.get(name)) for x, name in zip(operands, names, strict=False)
+            ]
+            attrs = {name: as_annotated(x, hints.get(name)) for name, x in attrs.items()}
+        if copies and not declared.effects:
+            operands, attrs = deepcopy((operands, attrs))
         return declared.run(*operands, **attrs)
+
+
+def _settled(result: Any) -> Any:
+    """A lazy result as a list, since several ops may read it."""
+    return list(islice(result, _MOST_ITEMS)) if isinstance(result, Iterator) else result

@@ -39,6 +39,10 @@ def job(folder, pipeline, model=regression, *arguments, **params):
     return folder / "job"
 
 
+def fixed_batch():
+    optimizer.SGD(0.1).minimize(paddle.mean(dense(static.data("x", X.shape), "fc", 2)))
+
+
 LAYOUT = {
     "fc0.w": {"mesh": 0, "dims_mapping": [-1, 0]},
     "fc1.w": {"mesh": 0, "dims_mapping": [0, -1]},
@@ -138,6 +142,18 @@ def test_a_feed_that_does_not_suit(feed, message, tmp_path):
         with pytest.raises(rewrite.RewriteError, match=message):
             rank(feed)
         assert rank(FEED) > 0
+
+
+def test_a_fixed_batch_is_not_given_to_every_micro_batch(tmp_path):
+    folder = job(
+        tmp_path, "pipeline.train", fixed_batch, endpoints=endpoints(1), num_micro_batches=2
+    )
+    with load_rank(folder) as rank:
+        with pytest.raises(rewrite.RewriteError, match="2 micro-batches take 16, not 8"):
+            rank({"x": X})
+        with pytest.raises(rewrite.RewriteError, match="no op computes lost"):
+            rank({"x": np.vstack([X, X])}, ["lost"])
+        assert np.isfinite(rank({"x": np.vstack([X, X])}))
 
 
 def test_a_checkpoint_of_another_model_changes_nothing(tmp_path):

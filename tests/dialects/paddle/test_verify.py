@@ -98,6 +98,20 @@ def test_copies_must_start_alike(tmp_path):
     assert "starts with other numbers on rank1 than on rank0" in found
 
 
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ("on startup { once wider }", "is now drawn by uniform_random(min="),
+        ("once thinner", "was drawn by dropout(dropout_prob=0.2)"),
+    ],
+)
+def test_another_distribution_is_a_difference(step, message, tmp_path):
+    rules = f"""rule wider {{ keep uniform_random(...) as op\n set op.max = 100.0 }}
+    rule thinner {{ keep dropout(...) as op\n set op.dropout_prob = 0.9 }}
+    pipeline p {{ {step} }}"""
+    assert message in difference(rules, saved(tagger, tmp_path))
+
+
 def two_values_cross():
     with on(0):
         x = paddle.static.data("x", [-1, WIDTH])

@@ -7,7 +7,7 @@ import pytest
 from paddle import optimizer
 
 import rewrite
-from tests.support.trainable import clicks, pictures, regression, saved, tagger
+from tests.support.trainable import averaged, clicks, pictures, regression, saved, tagger
 from tests.support.verified import agrees, workers
 
 RECORDED = Path(__file__).parents[2] / "data/sharding"
@@ -64,6 +64,17 @@ def test_pipeline(model, stages, schedule, tmp_path):
     said = agrees("pipeline.train", saved(model, tmp_path), **params)
     assert f"on {stages} ranks" in said
     assert "recv_v2, send_v2" in said
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "params"),
+    [
+        ("gradient.merge", {"steps": 2}),
+        ("pipeline.train", {"endpoints": workers(2), "num_micro_batches": 2}),
+    ],
+)
+def test_the_updates_counters_count_updates(pipeline, params, tmp_path):
+    assert "not compared" not in agrees(pipeline, saved(averaged, tmp_path), **params)
 
 
 def laid_out(meshes, **layouts):

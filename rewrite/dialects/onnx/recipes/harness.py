@@ -14,6 +14,7 @@ from rewrite.dialects.onnx import attributes, schemas
 from rewrite.dialects.onnx.dtypes import decode_type, encode_type
 from rewrite.dialects.onnx.recipes import control, layers, layout
 from rewrite.dialects.onnx.recipes.runnable import DTYPES, runnable_spec
+from rewrite.dialects.onnx.recipes.same_padding import has_dilated_same, with_explicit_pads
 from rewrite.dialects.onnx.runtime import RUNNER
 from rewrite.dialects.onnx.writer import empty_model
 from rewrite.errors import RewriteError
@@ -34,6 +35,8 @@ from rewrite.testing.site import node as plain_node
 _OLDER_OPSETS = (21, 17, 12, 10, 9)
 _OLDEST_OPSET = 7
 _MOST_FOLLOWED = 64
+#: onnxruntime computes these in floats for integers too, so large ones come out as they may.
+_THROUGH_FLOATS = ("Pow", "ReduceL", "ReduceMean", "ReduceProd", "ReduceSum", "Resize", "Shrink")
 
 _Types = list[tuple[str, Shape]]
 
@@ -80,6 +83,14 @@ class OnnxHarness(Harness):
         if found is None:
             raise Invalid(f"there is no schema for {op_type} in opset {self._opset}")
         return found
+
+    def run(self, graph: Graph, inputs: Sequence[Arrays]) -> Sequence[Arrays | Failure]:
+        if not has_dilated_same(graph):
+            return super().run(graph, inputs)
+        model = with_explicit_pads(graph.dialect.write(graph), inputs[0])
+        if model is None:
+            return [Failure("onnxruntime has no SAME padding with dilation", True)] * len(inputs)
+        return sandbox(RUNNER).run(model.SerializeToString(), inputs)
 
     def objection(self, graph: Graph) -> str | None:
         model = graph.dialect.write(graph)
@@ -136,6 +147,10 @@ class OnnxHarness(Harness):
         return None if None in results else list(filter(None, results))
 
     def undefined(self, node: Node, arrays: Arrays) -> bool:
+        if node.type.startswith(_THROUGH_FLOATS):
+            held = (arrays.get(tensor.name) for tensor in (*node.reads(), *node.writes()))
+            integers = (each for each in held if each is not None and each.dtype.kind in "iu")
+            return any(np.abs(each.astype("f8")).max(initial=0) > 2**24 for each in integers)
         if node.type not in self.converting or not node.writes():
             return False
         source, result = (arrays.get(side[0].name) for side in (node.reads(), node.writes()))

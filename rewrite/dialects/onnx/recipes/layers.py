@@ -129,9 +129,8 @@ def _window(op: Site, kernel: Shape, pool: bool = False) -> None:
     count, plain = len(kernel), not op.dice.chance(0.8)
     automatic = op.dice.pick(("NOTSET", "NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"))
     automatic = op.attr("auto_pad", "NOTSET" if plain else automatic)
-    op.attr("strides", shapes.each_of(op, count, 1, 1, 2))
-    same = str(automatic).startswith("SAME")
-    op.attr("dilations", (1,) * count if plain or same else shapes.each_of(op, count, 1, 1, 2))
+    op.attr("strides", shapes.each_of(op, count, 1, 1, 1, 2, 2, 3))
+    op.attr("dilations", (1,) * count if plain else shapes.each_of(op, count, 1, 1, 1, 2, 2, 3))
     pads = shapes.each_of(op, 2 * count, 0, 1, 1, 0, 2)
     if pool:
         pads = tuple(min(pad, size - 1) for pad, size in zip(pads, kernel * 2, strict=True))

@@ -107,6 +107,8 @@ class Rank:
         part = self._part
         wanted = fetch if fetch is not None else [part.loss] if part.loss else part.outputs
         names = tuple(name for name in wanted if name in part.written)
+        for name in (name for name in wanted if name not in names and self.world_size == 1):
+            raise RewriteError(f"no op computes {name}", hint=did_you_mean(name, part.written))
         if names not in self._executors:
             programs, fed = self._programs(), list(part.inputs)
             self._executors[names] = self._executor(programs, part.jobs, fed=fed, fetch=names)
@@ -126,6 +128,7 @@ class Rank:
     def _micro_batches(self, feed: Mapping[str, Any]) -> list[dict[str, Any]]:
         count = self._part.micro_batches
         batches: list[dict[str, Any]] = [{} for _ in range(count)]
+        self._check_rows(feed, count, "micro-batches")
         for name, value in self._part.inputs.items():
             if name not in feed:
                 hint = did_you_mean(name, map(str, feed)) and "a name in the feed is nearly that"
@@ -142,9 +145,22 @@ class Rank:
                 _check_shape(name, batch[name][0].shape, declared.shape, count)
         return batches
 
+    def _check_rows(self, feed: Mapping[str, Any], count: int, what: str) -> None:
+        """If no input is cut, all the pieces would be the same examples."""
+        inputs = self._part.inputs.items()
+        rows = {n: private.with_lengths(feed[n])[0].shape[:1] for n, _ in inputs if n in feed}
+        fixed = [
+            n for n, x in inputs if rows.get(n) == (var_type(x.variable).shape or ())[:1] != ()
+        ]
+        if count > 1 and fixed and len(fixed) == len(rows):
+            (name, *_), (size,) = fixed, rows[fixed[0]]
+            message = f"{name} is declared with {size} rows, so {count} {what} take {count * size}"
+            raise RewriteError(f"{message}, not {size}")
+
     def share(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """This rank's share of a whole batch."""
         found = {}
+        self._check_rows(batch, self.data_size, "shares")
         for name in (name for name in self._part.inputs if name in batch):
             data, value = private.with_lengths(batch[name]), self._part.inputs[name]
             array, lengths = rows_of(value, *data, self.data_rank, self.data_size)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from attrs import evolve
 
+from rewrite.dialects.paddle.jobs import tables
 from rewrite.dialects.paddle.jobs.saved import read_job, read_part
 from rewrite.dialects.paddle.jobs.shares import rows_of
 from rewrite.dialects.paddle.verify import batches, runs
@@ -26,6 +27,8 @@ _LEAST_SECONDS = 10
 def verify(before: Path, after: Path, trial: Trial) -> Verdict:
     subject = Subject(read_part(before), read_job(after), trial)
     subject.check()
+    for other in subject.other_chances():
+        return Verdict([other])
     verdict, beams = _verdict(subject), trial.params.get("beam_size", 1)
     if verdict.differences and beams > 1 and not trial.feed and "batch" not in trial.dims:
         # A decoder that does not make its beams itself is fed a row for each.
@@ -77,7 +80,8 @@ def _order(subject: Subject, reference: Reference, scratch: Path) -> runs.Order:
     if subject.has_server:
         rate = subject.parts[0].meta["server"]["learning_rate"]
         if rate is None:
-            raise cannot("no startup program sets the learning rate, and the server needs one")
+            hint = "the server follows no schedule; build the model with a constant rate"
+            raise cannot("no startup program sets the learning rate that the server needs", hint)
     return evolve(
         reference.order,
         folder=str(subject.job.folder.resolve()),
@@ -132,13 +136,15 @@ def _notes(comparison: Comparison, run: runs.Run) -> Iterator[str]:
     if reference.is_by_shares:
         why = "normalises over its batch" if subject.normalises_batch else "has a fixed batch size"
         yield f"the input {why}, so it took the mean of {subject.shares} shares' gradients too"
-    if any(op.type == "dropout" and not op.attr("is_test") for op in subject.input.ops):
+    if any(op.attr("dropout_prob") and not op.attr("is_test") for op in subject.input.ops):
         yield "dropout was turned off"
     if subject.is_widened:
         yield "half precision ran as f32, for which CPUs have kernels"
     others = sorted({op.type for op in subject.updates} - {"sgd"})
     if subject.has_server and others:
         yield f"sgd took the place of {others[0]}, since the server's Adam differs from run to run"
+    if subject.has_server and subject.clipped and tables.is_synchronous(first):
+        yield "with several trainers, each clips its own gradients before they are averaged"
     if subject.counts:
         yield f"the server keeps the counts of {' and '.join(subject.counts)} in its own way"
     if reference.boost > 1:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import math
+import warnings
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,8 @@ from rewrite.runtime.trial import Trial
 
 #: Of a longer table, only the first rows are made.
 _MOST_ROWS = 4096
+_DROPPING = ("dropout", "rnn")
+_SPREAD = ("min", "max", "mean", "std", "dropout_prob")
 _HALVES = ("f16", "bf16")
 _OVER_THE_BATCH = ("batch_norm", "sync_batch_norm")
 #: Parameters by which a pass that makes one program for all ranks may be told their number.
@@ -45,8 +49,19 @@ class Subject:
         if sends or self.input.has_server or (self.input.transfers and self.updates):
             hint = "verify all the passes as one pipeline, from the program that runs alone"
             raise cannot("the input is itself one rank of a job", hint)
+        if self.job.part(0).has_server:
+            with warnings.catch_warnings(action="ignore"):
+                tables.check_optimizers(tables.tables_of(self.job.part(0)))
         if not self.fetch and not self.written:
             raise cannot("the input has no loss, no output and no state that it writes")
+
+    def other_chances(self) -> Iterator[str]:
+        """A run cannot show these, since it starts from the input's values and drops nothing."""
+        wanted = _random_settings(self.input)
+        for part in map(self.job.part, range(len(self.job.ranks))):
+            for name, found in _random_settings(part).items():
+                if wanted.get(name, found) != found:
+                    yield f"{name} was drawn by {wanted[name]}, and is now drawn by {found}"
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -97,8 +112,10 @@ class Subject:
     @cached_property
     def statistics(self) -> list[str]:
         """State that the forward pass keeps of the batches that it has seen."""
-        forward = (op for op in self.input.programs["main"].root if op.attr("op_role") in (0, 256))
-        names = {value.name for op in forward for value in op.writes()}
+        names = set(self.input.inputs)
+        for op in self.input.programs["main"].root:
+            if op.attr("op_role") in (0, 256) and any(x.name in names for x in op.reads()):
+                names.update(value.name for value in op.writes())
         return [name for name in self.written if name in names and name not in self.trained]
 
     @cached_property
@@ -136,7 +153,7 @@ class Subject:
 
     @property
     def chance(self) -> list[Op]:
-        ops = (op for op in self.input.ops if not op.type.startswith("dropout"))
+        ops = (op for op in self.input.ops if not op.type.startswith(_DROPPING))
         return [op for op in ops if effects.draws_random(op)]
 
     @cached_property
@@ -170,7 +187,7 @@ class Subject:
         return halves and not any(var_type(each).dtype in _HALVES for each in given)
 
     def _comparable(self, graph: Graph) -> Graph:
-        if "dropout" in graph.by_type or "dropout_grad" in graph.by_type:
+        if any(type.startswith(_DROPPING) for type in graph.by_type):
             graph = with_rules(graph, "without_dropout")
         if self.is_unclipped:
             graph = with_rules(graph, "without_clipping", {"clipped": self.clipped})
@@ -213,3 +230,12 @@ class Subject:
             for parameter in meta["server"]["parameters"].values():
                 parameter["optimizer"] = {"type": "sgd"}
             path.write_text(json.dumps(meta))
+
+
+def _random_settings(part: Part) -> dict[str, str]:
+    """For each result of a random op, the op with what shapes its distribution."""
+    found: dict[str, str] = {}
+    for op in (op for op in (*(part.startup or ()), *part.ops) if effects.draws_random(op)):
+        settings = [f"{name}={op.attr(name):g}" for name in _SPREAD if type(op.attr(name)) is float]
+        found |= {x.name: f"{op.type}({', '.join(settings)})" for x in op.output("Out") if x}
+    return found

@@ -1,0 +1,1 @@
+"""The language server. Only `server.py` speaks the protocol; the rest works on offsets."""
