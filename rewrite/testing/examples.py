@@ -20,7 +20,7 @@ from rewrite.runtime.base import Arrays
 from rewrite.runtime.objects import OBJECT, boxed, is_boxed
 from rewrite.sema import rule_ir as r
 from rewrite.testing import objects
-from rewrite.testing.case import Body, Case, Node, Side, Tensor
+from rewrite.testing.case import SAMPLES, Body, Case, Node, Side, Tensor
 from rewrite.testing.choices import Dice
 from rewrite.testing.data import STYLES, Palette
 from rewrite.testing.harness import Harness, harness_for, harness_of
@@ -40,6 +40,8 @@ class Variation:
     #: Gets each attribute and each constant, and returns it or something else.
     change: Callable[[Any], Any] = lambda data: data
     inputs: Arrays = Factory(dict)
+    #: The name of the one constant that gets extreme contents.
+    extreme: str | None = None
 
 
 def case_of(graph: Graph, variation: Variation) -> Case:
@@ -115,6 +117,14 @@ class _Copier:
             shape = tuple(variation.dims.get(d, d) for d in array.shape)
             array = np.resize(array, shape) if is_float(dtype) else array
             array = variation.change(array.astype(numpy_dtype(dtype)))
+            if value.name == variation.extreme:
+                far = variation.palette.sample(
+                    dtype, array.shape, None, "", variation.seed, SAMPLES
+                )
+                if far is not None:
+                    return Tensor(
+                        value.name, dtype, far.shape, "const", lambda run: far, is_extreme=True
+                    )
             return Tensor(value.name, dtype, array.shape, "const", lambda run: array)
         if value.name in variation.inputs:
             given = variation.inputs[value.name]
@@ -166,6 +176,10 @@ class Examples:
         dtypes = {"f32": dice.pick(harness.dtypes)} if dice.chance(0.25) else {}
         change = partial(_changed, dice.about("change"), dice.pick((0, 0, 0.15, 0.3)))
         variation = Variation(self._palette, dice.byte(), dims, dtypes, change)
+        given = map(graph.root.entry, graph.root.variables.values())
+        floats = [v.name for v in given if v.const is not None and is_float(v.type.dtype or "")]
+        if floats and (rare := dice.about("rare")).chance(0.15):
+            variation.extreme = rare.pick(floats)
         case = case_of(graph, variation)
         neighbours = Neighbours(harness_of(case), case.nodes, case.outputs)
         return evolve(neighbours.around(dice.about("around"), (), 0), idle=case.idle)
@@ -179,10 +193,10 @@ def _changed(dice: Dice, share: float, data: Any) -> Any:
     if type(data) is int:
         return dice.pick((0, 1, -1, data + 1, data - 1))
     if type(data) is float:
-        return dice.pick((0.5, data * 2, data + 1))
+        return dice.pick((0.5, 0.0, data * 2, data + 1))
     if type(data) is tuple:
         return tuple(dice.shuffled(data))
     if not isinstance(data, np.ndarray) or data.dtype.kind not in "fi":
         return data
-    options = (data + 1, data * 2, -data, data[np.newaxis], np.flip(data))
+    options = (data + 1, data * 2, data * 0, -data, data[np.newaxis], np.flip(data))
     return np.asarray(dice.pick(options), data.dtype)

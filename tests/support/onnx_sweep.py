@@ -201,8 +201,6 @@ def _wrong_types(model, feeds, truth):
 def _wrong_values(model, truth):
     graph = Onnx.read(model, {})
     for op in graph.root:
-        if op.type == "MatMulInteger" and 0 in op.operands[0].type.shape:
-            continue  # onnxruntime leaves a sum of no terms unwritten.
         folded = graph.dialect.functions()["evaluate"](op, 1 << 20) or ()
         for value, array in zip(op.results, folded, strict=False):
             if value and value.name in truth and not _same(array, truth[value.name]):
@@ -241,6 +239,10 @@ def sweep(count, ops=(), seed=0, tally=None):
                 isinstance(x, np.ndarray) for x in feeds.values()
             ):
                 continue
+            stored = [tensor.dims for tensor in model.graph.initializer]
+            shapes = [*stored, *(x.shape for x in feeds.values())]
+            if op == "MatMulInteger" and any(0 in shape for shape in shapes):
+                continue  # onnxruntime leaves a sum of no terms unwritten.
             if tally is not None:
                 tally[op, opset] += 1
             constant = _declaring(model, feeds, "constants")
