@@ -19,6 +19,7 @@ from rewrite.errors import RewriteError, did_you_mean
 from rewrite.eval.context import CONTEXT, STRUCTURE, Env
 from rewrite.eval.data import UNKNOWN, NoValue, kind_of, leaves, truth
 from rewrite.eval.expressions import compile_value, replaced_values
+from rewrite.eval.fields import TYPE_TOPICS
 from rewrite.ir.edit import Edit
 from rewrite.ir.equality import is_array
 from rewrite.ir.extract import extract
@@ -291,7 +292,7 @@ def _set(clause: r.Set) -> _Act:
                     run.acted(STRUCTURE)
             elif label == "shape":
                 edit.set_shape(record, data)
-                for topic in ("type", "size", "bytes", "rank"):
+                for topic in TYPE_TOPICS:
                     run.acted(topic)
             elif label in _FLAGS:
                 _FLAGS[label](edit, record, truth(data))

@@ -41,6 +41,8 @@ def repeat(rules: Sequence[CompiledRule], run: Run) -> None:
         before, rounds = run.firings, rounds + (ops is None)
         if rounds > _MANY_ROUNDS and len(run.graph) > 2 * size + rounds:
             raise run.unsettled()  # Each round takes longer, so the limit on firings is far off.
+        if ops is None:
+            run.update_types()
         for each in passes:
             each(ops)
         if run.firings == before and ops is None:

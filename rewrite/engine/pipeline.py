@@ -155,8 +155,10 @@ def _observed(run: Run, step: r.Node, names: list[str]) -> Iterator[None]:
     try:
         yield
     except Stopped:
+        run.update_types()
         run.observer.step_ended(names, run.program, graph)
         raise
+    run.update_types()
     run.observer.step_ended(names, run.program, graph)
     run.rule, run.block = None, graph.root
     run.end_step()

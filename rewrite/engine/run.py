@@ -10,6 +10,7 @@ from rewrite.engine.log import Event, Observer
 from rewrite.errors import Diagnostic, RewriteError
 from rewrite.eval.context import STRUCTURE, Env
 from rewrite.eval.data import leaves
+from rewrite.eval.fields import TYPE_TOPICS
 from rewrite.ir.edit import Edit
 from rewrite.ir.graph import Block, Op, Value
 from rewrite.ir.refusal import Refusal
@@ -42,6 +43,8 @@ class Run(Search):
         self.topics: set[str] = set()
         #: What firings changed since the worklist last looked.
         self.touched: list[Op | Value] = []
+        #: What firings changed since the types were last brought up to date.
+        self._retyped: list[Op | Value] = []
         self.firings = 0
         #: The rules that are left out, and the number of firings at which the run stops.
         self.skipped: Collection[str] = ()
@@ -105,6 +108,13 @@ class Run(Search):
         self.topics.add(topic)
         self.changed(topic)
 
+    def update_types(self) -> None:
+        """Done between rounds, as doing it after each firing could take quadratic time."""
+        changed, self._retyped = self._retyped, []
+        if changed and self.graph.dialect.update_types(changed):
+            for topic in (*TYPE_TOPICS, STRUCTURE):
+                self.changed(topic)
+
     def _record(self, edit: Edit, matched: tuple[Op, ...]) -> None:
         self.firings += 1
         if edit.journal.reordered:
@@ -114,6 +124,11 @@ class Run(Search):
             for value in (*read, *(value for _, value in edit.journal.new_reads)):
                 self.sorted_readers.pop(value, None)
         self.touched += (*edit.created, *edit.altered, *edit.journal.values)
+        if self.graph.dialect.infers_types:
+            self._retyped += (*edit.created, *edit.altered)
+            # What was proven of an input no longer holds, so the next match must not see it.
+            if any(type(each) is Value and not each.producer for each in edit.altered):
+                self.update_types()
         for op in edit.created:
             for new in op.results:
                 if new and new.previous and not new.readers and _came_late(new, edit):

@@ -141,7 +141,8 @@ EDGES: dict[str, Callable[[Op], Iterable[Edge]]] = {
     "predecessors": Op.edges_in,
     "successors": Op.edges_out,
 }
-_STEADY = {"name", "type", "persistable", "is_input", *_TYPE}
+TYPE_TOPICS = ("type", *_TYPE, "elements")
+_STEADY = {"name", "persistable", "is_input", *TYPE_TOPICS}
 
 
 def topic_of(label: str) -> str:

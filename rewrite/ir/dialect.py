@@ -49,6 +49,8 @@ class Dialect(ABC):
     inherited: ClassVar[tuple[str, ...]] = ()
     #: Attributes that do not bear on what an op computes. `**rest` leaves them out.
     incidental: ClassVar[frozenset[str]] = frozenset()
+    #: Types follow from the ops, so a rewrite can change those downstream of it.
+    infers_types: ClassVar[bool] = False
     #: Parameters that every rule file of the dialect takes, with their types. `read` gets them.
     options: ClassVar[Mapping[str, str]] = {}
 
@@ -213,6 +215,10 @@ class Dialect(ABC):
     def type_of(self, value: Value) -> TensorType:
         """Asked once for each variable whose type `read` left open."""
         return UNKNOWN_TYPE
+
+    def update_types(self, changed: Iterable[Op | Value]) -> bool:
+        """Where `infers_types`: catch up with these changes. Returns whether any type changed."""
+        return False
 
     def stated_type(self, value: Value) -> TensorType:
         """For `.graph` text, which may have to say more than is proven."""

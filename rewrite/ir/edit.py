@@ -164,6 +164,9 @@ class Edit:
             raise Refusal(f"{value.name} is not the result of an op that the rule consumes")
         else:
             self.erasure.heirs.setdefault(value.producer, op)
+            dialect = self.graph.dialect
+            if dialect.infers_types and dialect.op_spec(op.type) is None:
+                value.variable.type = value.type  # It could not be inferred from the new op.
         journal.set(value, "producer", op)
         journal.touch(value)
         return value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rewrite.errors import Diagnostic
@@ -11,20 +12,35 @@ from rewrite.sema import rule_ir as r
 from rewrite.sema.checks import lone_names_in
 
 
+class _Uses:
+    """What a rule does with its names. It is found once, as a rule can have hundreds of ops."""
+
+    def __init__(self, rule: r.Routine) -> None:
+        self.new_types = {type for op in rule.find(r.NewOp) for type in op.head.types}
+        self.idle = lone_names_in(rule)
+        fields = list(rule.find(r.Field))
+        self.fields = defaultdict[r.Symbol | None, list[str]](list)
+        for field in fields:
+            if isinstance(field.value, r.Ref):
+                self.fields[field.value.symbol].append(field.label)
+        tests = [*(field.value for field in fields), *rule.find(r.Where), *rule.find(r.Let)]
+        self.tested = {name.symbol for node in tests for name in node.find(r.Name)}
+
+
 def dropped_attributes(file: CheckedFile) -> Iterator[Diagnostic]:
     for rule in file.routines:
         if not any(rule.find(r.Replace)):
             continue
+        uses = _Uses(rule)
         for old in (op for clause in rule.find(r.Match) for op in clause.find(r.OpPattern)):
-            if not _is_seen_through(old, rule):
-                yield from _dropped(old, rule, file)
+            if not _is_seen_through(old, uses):
+                yield from _dropped(old, uses, file)
 
 
-def _dropped(old: r.OpPattern, rule: r.Routine, file: CheckedFile) -> Iterator[Diagnostic]:
-    new_types = {type for op in rule.find(r.NewOp) for type in op.head.types}
-    idle = lone_names_in(rule)
-    named = {attribute.label for attribute in old.attrs if attribute.value not in idle}
-    named |= {field.label for field in _fields(_name_of(old), rule)}
+def _dropped(old: r.OpPattern, uses: _Uses, file: CheckedFile) -> Iterator[Diagnostic]:
+    new_types = uses.new_types
+    named = {attribute.label for attribute in old.attrs if attribute.value not in uses.idle}
+    named.update(uses.fields[_name_of(old)])
     for type in old.head.types:
         lost = _attributes(type, file) - named - _moot(old, file.spec(type))
         if file.dialect.has_ports and new_types:
@@ -66,27 +82,16 @@ def _name_of(op: r.OpPattern) -> r.Symbol | None:
     return next(op.name.find(r.Name)).symbol if isinstance(op.name, r.Bind | r.Same) else None
 
 
-def _fields(symbol: r.Symbol | None, rule: r.Routine) -> list[r.Field]:
-    return [
-        f for f in rule.find(r.Field) if isinstance(f.value, r.Ref) and f.value.symbol is symbol
-    ]
-
-
-def _is_seen_through(op: r.OpPattern, rule: r.Routine) -> bool:
+def _is_seen_through(op: r.OpPattern, uses: _Uses) -> bool:
     """Whether the rule may know the attributes in another way, or plainly has no use for them."""
     blank = [each.span.text in ("_", "...") for each in op.operands.positional]
     if op.rest or (any(blank) and not op.operands.ports):
         return True
     if (name := _name_of(op)) is not None:
-        labels = [field.label for field in _fields(name, rule)]
-        uses = len(name.uses) + len(name.definitions) - 1
-        if uses > len(labels) or {"attrs", "results", "outputs"} & set(labels):
+        labels = uses.fields[name]
+        count = len(name.uses) + len(name.definitions) - 1
+        if count > len(labels) or {"attrs", "results", "outputs"} & set(labels):
             return True
     # A test of the result's type or contents tests what the attributes did.
     results = {name.symbol for name in op.results.find(r.Name)} if op.results else set()
-    tested = [
-        *(field.value for field in rule.find(r.Field)),
-        *rule.find(r.Where),
-        *rule.find(r.Let),
-    ]
-    return any(name.symbol in results for node in tested for name in node.find(r.Name))
+    return not results.isdisjoint(uses.tested)

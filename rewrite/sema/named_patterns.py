@@ -93,6 +93,12 @@ class Expander:
         inner = Expander(self.scope, self.consumes, (*self.inside, item), (*self.at_head_of, item))
         body = evolve(inner, is_operand=self.is_operand and body.kind != "block")._body(body)
         extras = [evolve(self, at_head_of=(), is_operand=True).pattern(x) for x in labelled]
+        if (
+            self.is_operand
+            and _may_be_no_op(body)
+            and (name := _result_name(evolve(call, arguments=extras)))
+        ):
+            return Tree("argument", [name, self._filled(body, given)], None, call.span)
         # What the call adds has the caller's names, which the substitution leaves alone.
         return self._filled(_joined(body, evolve(call, arguments=extras), given), given)
 
@@ -145,6 +151,19 @@ def _compare_results_of_lets(body: Tree, parameters: Collection[str]) -> None:
         block.children = clauses
 
 
+def _may_be_no_op(body: Tree) -> bool:
+    if body.kind in ("guarded", "choice"):
+        return any(map(_may_be_no_op, body.children[: 1 if body.kind == "guarded" else None]))
+    return body.kind != "recursion" and form_of(body) is None
+
+
+def _result_name(call: Form) -> Tree | None:
+    """The `y` of `-> (y)`, if that is all that the call adds to the pattern."""
+    results = call.results.children if call.results else []
+    is_alone = len(results) == 1 and not call.arguments and not call.name
+    return results[0] if is_alone and results[0].kind == "name" else None
+
+
 def _joined(body: Tree, call: Form, given: dict[str, Tree]) -> Tree:
     """The body with the call's further ports and attributes, its `->` and its `as`."""
     if not (call.arguments or call.results or call.name):
@@ -156,7 +175,7 @@ def _joined(body: Tree, call: Form, given: dict[str, Tree]) -> Tree:
     form = form_of(body.children[0] if body.kind == "recursion" else body)
     if form is None:
         message = "this can match what is no op, so it takes no `as`, `->`, port or attribute"
-        raise RewriteError(message, call.head.span)
+        raise RewriteError(message, call.head.span, "as an operand, it takes `-> (name)`")
     pairs = [(form.name, call.name)] if form.name and call.name else []
     if form.results and call.results:
         own = [each.children[1] if each.kind == "port" else each for each in form.results.children]

@@ -14,6 +14,7 @@ from rewrite.dialects.onnx.folding import Folder
 from rewrite.dialects.onnx.functions import Extracted
 from rewrite.dialects.onnx.inference import Inference
 from rewrite.dialects.onnx.reader import Reader, imports_of, load_model
+from rewrite.dialects.onnx.shapes import nonempty_shapes
 from rewrite.dialects.onnx.verifier import verify_op
 from rewrite.dialects.onnx.weights import Weights
 from rewrite.dialects.onnx.writer import Writer, empty_model
@@ -38,6 +39,7 @@ class Onnx(Dialect):
     name = "onnx"
     suffix = ".onnx"
     single_assignment = True
+    infers_types = True
     copy_op = "Identity"
     options: ClassVar[Mapping[str, str]] = {"opset": "int"}
     libraries = ("onnx",)
@@ -62,6 +64,7 @@ class Onnx(Dialect):
             "cannot_run": reads_graph(lambda block: self._inference.cannot_run(block)),
             "evaluate": Folder(self._opsets).evaluate,
             "model_bytes": self._weights.stored_bytes,
+            "nonempty_shapes": reads_graph(lambda values: nonempty_shapes(values)),
         }
         self._fields: dict[str, Callable[[Value], Any]] = {
             "is_const": self._constants.has,
@@ -200,6 +203,9 @@ class Onnx(Dialect):
 
     def type_of(self, value: Value) -> TensorType:
         return self._inference.type_of(value)
+
+    def update_types(self, changed: Iterable[Op | Value]) -> bool:
+        return self._inference.update(changed)
 
     def stated_type(self, value: Value) -> TensorType:
         """A model is not valid unless its outputs have a rank."""

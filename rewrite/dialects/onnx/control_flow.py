@@ -38,6 +38,16 @@ class Bodies:
         stacked = outputs_of(op.blocks[0])[(op.type == "Loop") + len(states) :]
         return [*states, *map(_stacked, stacked)]
 
+    def forget(self, body: Block) -> None:
+        """All that was inferred inside it."""
+        for block in (body, *(inner for op in body.walk() for inner in op.blocks)):
+            stale = [value.variable for op in block for value in op.results if value]
+            if self._states.pop(block, None) is not None:
+                stale += [variable for variable in block.variables.values() if variable.is_input]
+            self._forget(stale)
+            for variable in stale:
+                variable.type = None
+
     def settle(self, body: Block) -> list[TensorType]:
         """Types the body's inputs, and returns the types of its state.
 

@@ -7,6 +7,8 @@ gives only the dtype, since a declared shape goes stale when someone makes an in
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from heapq import heappop, heappush
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from onnx import FunctionProto, NodeProto, TensorProto, TypeProto, helper, shape
 from rewrite.dialects.onnx.attributes import StoredAttributes
 from rewrite.dialects.onnx.constants import Constants, maker_of
 from rewrite.dialects.onnx.control_flow import Bodies, outputs_of
+from rewrite.dialects.onnx.dims import is_opaque
 from rewrite.dialects.onnx.disputes import DISPUTES, undisputed
 from rewrite.dialects.onnx.dtypes import (
     declared_type,
@@ -22,11 +25,11 @@ from rewrite.dialects.onnx.dtypes import (
     encode_type,
     stored_type,
 )
-from rewrite.dialects.onnx.elements import FOLLOWED_OPS, Arithmetic, is_followed, with_symbols
+from rewrite.dialects.onnx.elements import FOLLOWED_OPS, elements_of, is_followed, with_symbols
 from rewrite.dialects.onnx.schemas import Opsets, VersionedSpec, joined_type, spec_in, split_type
 from rewrite.dialects.onnx.shapes import (
     LIKE_FIRST_OPERAND,
-    SHAPED_BY_OPERANDS,
+    SHAPED_HERE,
     STRICT_OPS,
     symbolic_shape,
 )
@@ -67,7 +70,6 @@ class Inference:
         #: The ops that the `onnx` package finds to be wrong for their operands.
         self._rejected: set[Op] = set()
         self._imports = [helper.make_opsetid(*each) for each in opsets.versions.items()]
-        self._arithmetic = Arithmetic()
         self._elements: dict[Variable, Any] = {}
         self._answers: dict[Any, tuple[list[TensorType], bool]] = {}
 
@@ -101,6 +103,55 @@ class Inference:
             return with_symbols(declared_type(variable))
         values = stored if isinstance(stored, TensorProto) else stored.values
         return stored_type(values.data_type, tuple(stored.dims[:]))
+
+    def update(self, changed: Iterable[Op | Value]) -> bool:
+        """Infers again what follows from these ops and values. Returns whether a type changed."""
+        pending: list[tuple[int, int, Op]] = []
+        queued: set[Op] = set()
+
+        def queue(ops: Iterable[Op]) -> None:
+            for op in map(_outermost, ops):
+                if op.alive and op not in queued:
+                    queued.add(op)
+                    heappush(pending, (op.position, len(queued), op))
+
+        is_redeclared = differs = False
+        for each in changed:
+            if isinstance(each, Op):
+                queue([each])
+            else:
+                is_redeclared |= each.producer is None
+                self._elements.pop(each.variable, None)
+                queue([*each.readers, *filter(None, [each.producer])])
+        while pending:
+            for value in self._inferred_again(heappop(pending)[2], is_redeclared):
+                differs = True
+                queue(value.readers)
+        return differs or is_redeclared
+
+    def _inferred_again(self, op: Op, is_redeclared: bool) -> list[Value]:
+        """Returns the results of which something else is now known."""
+        for block in op.blocks:
+            self._bodies.forget(block)
+        results = [value for value in op.results if value]
+        old = {v: (v.variable.type, self._elements.pop(v.variable, None)) for v in results}
+        if not any(type for type, _ in old.values()):
+            return []
+        for source in filter(None, _sources(op)):
+            self.type_of(source)
+        for value, type in zip(op.results, self._result_types(op), strict=False):
+            if value is not None:
+                earlier = value.variable.type or TensorType(declared_type(value.variable).dtype)
+                if is_redeclared:
+                    earlier = TensorType(earlier.dtype)
+                value.variable.type = _updated(earlier, type)
+        return [
+            value
+            for value, (type, held) in old.items()
+            if op.type == "Constant"
+            or type != value.type
+            or (held is not None and held.tolist() != self.elements(value).tolist())
+        ]
 
     def _forget(self, variables: Iterable[Variable]) -> None:
         for variable in variables:
@@ -138,7 +189,7 @@ class Inference:
                 pending += needed
             else:
                 operands = [known.get(v.variable) if v else None for v in op.operands]
-                found = self._arithmetic.elements(op, operands, each.type)
+                found = elements_of(op, operands, each.type)
                 fits = found is not None and found.shape == each.type.shape
                 known[each.variable] = found if fits else _unknown(each)
         return known[value.variable]
@@ -179,7 +230,7 @@ class Inference:
         found = undisputed(op, answer[0])
         if found is not answer[0] and op.type != "Slice" and _sizes(found) < _sizes(answer[0]):
             self.misjudged.add(op)
-        if op.type in SHAPED_BY_OPERANDS and len(found) == 1:
+        if op.type in SHAPED_HERE and len(found) == 1 and _is_vague(found[0]):
             return [self._sharpened(op, found[0])]
         return found
 
@@ -195,11 +246,8 @@ class Inference:
         return None
 
     def _sharpened(self, op: Op, type: TensorType) -> TensorType:
-        """The `onnx` package learns nothing from an operand that holds an unknown dim."""
-        source = op.operands[0].type.shape if op.operands and op.operands[0] else None
-        held = [self.elements(value) if value else None for value in op.operands]
-        lists = [None if each is None else list(each.flat) for each in held]
-        dims = symbolic_shape(op, source, lists, self._arithmetic)
+        """The `onnx` package does not compute with unknown dims."""
+        dims = symbolic_shape(op, self.elements)
         if dims is None:
             return type
         if type.shape is not None and len(type.shape) == len(dims):
@@ -280,6 +328,26 @@ class Inference:
 
 def _unknown(value: Value) -> Any:
     return np.full(value.type.shape, None, object)
+
+
+def _updated(old: TensorType, new: TensorType) -> TensorType:
+    """The result of an op that nothing is known of keeps the type of what it replaces."""
+    dtype = new.dtype or old.dtype
+    if new.shape is None:
+        return TensorType(dtype, old.shape)
+    pairs = zip(new.shape, chain(old.shape or (), repeat(None)), strict=False)
+    dims = (was if dim is None and is_opaque(was) else dim for dim, was in pairs)
+    return with_symbols(TensorType(dtype, tuple(dims)))
+
+
+def _outermost(op: Op) -> Op:
+    while op.block.owner is not None:
+        op = op.block.owner
+    return op
+
+
+def _is_vague(type: TensorType) -> bool:
+    return type.shape is None or None in type.shape
 
 
 def _sizes(types: Sequence[TensorType]) -> int:
