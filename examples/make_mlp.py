@@ -10,7 +10,7 @@ model = onnx.parser.parse_model("""
     mlp (float[batch, 8] x) => (float[batch, 4] y) {
         product = MatMul(x, w1)
         hidden = Add(product, b1)
-        active = Relu(hidden)
+        ["hidden/relu"] active = Relu(hidden)
         kept = Identity(active)
         turned = Transpose<perm = [1, 0]>(w2)
         scores = MatMul(kept, turned)

@@ -96,7 +96,13 @@ def _trial(args: argparse.Namespace) -> Trial:
 def run(args: argparse.Namespace) -> int:
     rules, params = options.load_rules(args), options.params_of(args)
     trial, verdict = _trial(args), Verdict([])
-    rules.limit_to([name for each in args.skip for name in each.split(",")], args.stop_after)
+    skipped = [name for each in args.skip for name in each.split(",")]
+    rules.limit_to(skipped, args.stop_after)
+
+    def rerun(firings: int) -> Unit:
+        rules.limit_to(skipped, firings)
+        return rules.apply(args.input, params, None, Observer())[0]
+
     piped = args.out.as_posix() in ("/dev/stdout", "/dev/fd/1")
     if piped:
         os.write(1, b"")  # Fails if standard output is closed.
@@ -109,7 +115,7 @@ def run(args: argparse.Namespace) -> int:
         page.check_path(args.html, args.input, args.out)
         observers.append(history := History())
     differences: list[str] = []
-    unverified = None
+    unverified = culprit = None
     with progress:
         unit, log = rules.apply(args.input, params, None, Together(*observers))
         troubles = sum(event.kind in ("refused", "warning") for event in log)
@@ -118,11 +124,14 @@ def run(args: argparse.Namespace) -> int:
             differences = _out_of_order(unit)
         try:
             if args.verify and not faults and not differences:
-                from rewrite.verification import verify
+                from rewrite.verification import first_wrong_firing, verify
 
                 progress.now("verifying")
                 verdict = verify(args.input, unit, trial)
                 differences = list(verdict.differences)
+                if differences:
+                    progress.now("looking for the firing at fault")
+                    culprit = first_wrong_firing(args.input, unit, log, trial, rerun)
         except RewriteError as error:
             unverified = error
         if args.html:  # Also when verifying fails: that is when it is needed most.
@@ -139,6 +148,7 @@ def run(args: argparse.Namespace) -> int:
     summary = summary_data(census, unit, log) | {
         "verified": not differences if args.verify and not faults else None,
         "differences": differences,
+        "first_wrong_firing": culprit,
         "verify_notes": verdict.notes,
         "output": str(args.out) if saves else None,
         "html": args.html and str(args.html),
@@ -153,7 +163,7 @@ def run(args: argparse.Namespace) -> int:
         )
         print(*lines, sep="\n", file=sys.stderr if piped else sys.stdout, flush=True)
     if differences:
-        _report(differences, args.out)
+        _report([*differences, *filter(None, [culprit])], args.out)
     if faults:
         cause = f"with --strict, {counted(faults, 'refusal or warning', 'refusals or warnings')}"
         print(one_line(f"error: {cause}, so {args.out} was not written"), file=sys.stderr)

@@ -16,10 +16,12 @@ from rewrite.engine.templates import (
     site_of,
 )
 from rewrite.errors import RewriteError, did_you_mean
+from rewrite.eval.closures import FAULTS, fault
 from rewrite.eval.context import CONTEXT, STRUCTURE, Env
-from rewrite.eval.data import UNKNOWN, NoValue, kind_of, leaves, truth
+from rewrite.eval.data import UNKNOWN, NoValue, holds_unknown, kind_of, leaves, truth
 from rewrite.eval.expressions import compile_value, replaced_values
-from rewrite.eval.fields import TYPE_TOPICS
+from rewrite.eval.fields import TYPE_TOPICS, has_own_name
+from rewrite.ir import declarations
 from rewrite.ir.edit import Edit
 from rewrite.ir.equality import is_array
 from rewrite.ir.extract import extract
@@ -33,11 +35,6 @@ from rewrite.sema import rule_ir as r
 
 _Act = Callable[[Env, Edit], None]
 _PlaceOf = Callable[[Env, Op | None], Place]
-_FLAGS = {
-    "persistable": Edit.set_persistable,
-    "is_input": Edit.set_input,
-    "is_output": Edit.set_output,
-}
 
 
 def compile_action(clause: r.Clause) -> Callable[[Env], None]:
@@ -217,10 +214,17 @@ def _inline(clause: r.Inline) -> _Act:
         block = subject(env)
         if block is None:
             raise NoValue
-        if type(block) is not Block:
-            raise RewriteError(f"expected a block, not {kind_of(block)}", clause.block.span)
-        outputs = inline(edit, block, arguments(env) if arguments else ())
-        results = block.owner.results if block.owner else []
+        given = arguments(env) if arguments else None
+        if type(block) is Op:
+            given = [value for value in block.operands if value] if given is None else given
+            block = edit.graph.dialect.body_of(block)
+            results = [value for value in block.owner.results if value]
+        elif type(block) is Block:
+            results = block.owner.results if block.owner else []
+        else:
+            message = f"expected a block or a function's call, not {kind_of(block)}"
+            raise RewriteError(message, clause.block.span)
+        outputs = inline(edit, block, given or ())
         if len(outputs) != len(results):
             raise Refusal(f"{len(outputs)} outputs cannot replace {len(results)} results")
         for old, new in zip(results, outputs, strict=True):
@@ -273,6 +277,19 @@ def _set(clause: r.Set) -> _Act:
     subjects, evaluate = _records(target.value, Op, Value), compile_value(clause.value)
     may_remove = isinstance(clause.value, r.Ref | r.Literal | r.Ternary)
 
+    def set_field(edit: Edit, value: Value, data: Any) -> None:
+        try:
+            declarations.FIELDS[label](edit, value, data)
+        except FAULTS as error:
+            raise fault(error, clause.value) from None
+
+    def redeclared(run: Run) -> None:
+        if label == "shape" or run.graph.dialect.infers_types:
+            for topic in (*TYPE_TOPICS, "is_const", "declared"):
+                run.acted(topic)
+        if label == "is_output":
+            run.acted(STRUCTURE)
+
     def act(env: Env, edit: Edit) -> None:
         run: Run = env[CONTEXT]
         data = evaluate(env)
@@ -280,6 +297,8 @@ def _set(clause: r.Set) -> _Act:
         for record in subjects(env):
             if note is not None:
                 edit.set_note(record, note.name, data, run.notes[note.name])
+            elif isinstance(record, Op) and label == "name" and has_own_name(record):
+                edit.set_name(record, data)
             elif isinstance(record, Op):
                 removed = data is None and may_remove
                 value = (
@@ -290,13 +309,14 @@ def _set(clause: r.Set) -> _Act:
                 edit.set_attr(record, label, value)
                 if record.hidden_reads or record.hidden_writes:
                     run.acted(STRUCTURE)
-            elif label == "shape":
-                edit.set_shape(record, data)
-                for topic in TYPE_TOPICS:
-                    run.acted(topic)
-            elif label in _FLAGS:
-                _FLAGS[label](edit, record, truth(data))
-                run.acted(STRUCTURE if label == "is_output" else label)
+            elif label in declarations.FLAGS:
+                declarations.FLAGS[label](edit, record, truth(data))
+                redeclared(run)
+            elif label in declarations.FIELDS:
+                if label == "const" and holds_unknown(data):
+                    raise NoValue
+                set_field(edit, record, data)
+                redeclared(run)
             else:
                 hint = did_you_mean(label, run.notes) or f"declare it: `note {label} = none`"
                 raise RewriteError(f"a value has no note `{label}`", target.span, hint)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -85,6 +85,8 @@ class Compiler:
 
     def _on(self, step: r.On) -> _Do:
         body, written = self._steps(step.body), step.target
+        if step.in_functions:
+            return partial(_on_functions, body, step)
         if written is None:
             return partial(_on_startup, body)
         target = compile_value(written)
@@ -111,6 +113,18 @@ def _on_startup(body: Step, env: Env) -> None:
         unit.startup = project.copy(unit.startup)  # Parts share it until one changes it.
     with _inside(run, unit, unit.startup):
         body(env)
+
+
+def _on_functions(body: Step, step: r.On, env: Env) -> None:
+    run: Run = env[CONTEXT]
+    if run.whole.parts or run.graph is not run.whole.graph:
+        hint = "put the step before any `split`, and outside any other `on`"
+        raise RewriteError("functions belong to the whole program", step.span, hint)
+    with closing(run.graph.dialect.function_bodies(run.graph)) as bodies:
+        for name, graph in bodies:
+            with _inside(run, run.unit, graph):
+                run.program = f"function {name}"
+                body(env)
 
 
 @contextmanager
@@ -185,6 +199,8 @@ def _split(step: r.Split) -> _Do:
 
     def split(env: Env) -> None:
         run: Run = env[CONTEXT]
+        if run.graph not in (run.unit.graph, run.unit.startup):
+            raise RewriteError("a function cannot be split", step.span)
         homes = {}
         for op in run.graph:
             env[key] = op

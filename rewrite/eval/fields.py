@@ -153,11 +153,22 @@ def topic_of(label: str) -> str:
     return STRUCTURE if structural else label
 
 
+def has_own_name(op: Op) -> bool:
+    """An attribute called `name` comes first."""
+    return op.block.graph.dialect.names_ops and "name" not in op.attrs
+
+
+def _op_name(op: Op, _: Context) -> Any:
+    return op.block.graph.dialect.op_name(op) if has_own_name(op) else op.attr("name")
+
+
 def field_getters(label: str, note: str | None) -> dict[type, Getter]:
     """By the kind of subject. `other_field` serves the kinds that are not there."""
     by_kind = {kind: table[label] for kind, table in _TABLES.items() if label in table}
     if note is not None:
         by_kind[Op] = by_kind[Value] = lambda it, context: it.notes.get(note, context.notes[note])
+    elif label == "name":
+        by_kind[Op] = _op_name
     elif label in EDGES:
         by_kind[Op] = lambda op, _: (
             op.attrs[label] if label in op.attrs else _ends(EDGES[label](op))

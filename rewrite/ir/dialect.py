@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, ClassVar, TypeAlias
@@ -15,6 +15,7 @@ from rewrite.ir.compat import Schema as Schema
 from rewrite.ir.compat import schema_from, spec_from
 from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable
 from rewrite.ir.op_spec import OpSpec
+from rewrite.ir.refusal import Refusal
 from rewrite.ir.types import UNKNOWN_TYPE, TensorType
 from rewrite.ir.unit import Unit
 
@@ -51,6 +52,8 @@ class Dialect(ABC):
     incidental: ClassVar[frozenset[str]] = frozenset()
     #: Types follow from the ops, so a rewrite can change those downstream of it.
     infers_types: ClassVar[bool] = False
+    #: Ops have names, which rules can read and set, and which new ops inherit.
+    names_ops: ClassVar[bool] = False
     #: Parameters that every rule file of the dialect takes, with their types. `read` gets them.
     options: ClassVar[Mapping[str, str]] = {}
 
@@ -108,7 +111,11 @@ class Dialect(ABC):
 
     def op_name(self, op: Op) -> str:
         """Where ops have names of their own, as other tools show them."""
-        return ""
+        return op.name or ""
+
+    def cannot_rename(self, variable: Variable) -> str | None:
+        """For `set x.name`: why not, if more than ops' operands and results know the name."""
+        return f"the {self.name} dialect cannot rename a variable"
 
     def only_orders(self, op: Op) -> bool:
         """Whether the op writes its operand back as it is, so that nothing need read the result."""
@@ -127,6 +134,14 @@ class Dialect(ABC):
     def call_of(self, name: str, body: Block) -> tuple[str, Mapping[str, Any]]:
         """For `extract`: the type and attributes of an op that calls the block as a function."""
         raise RewriteError(f"the {self.name} dialect has no functions to extract ops into")
+
+    def body_of(self, call: Op) -> Block:
+        """For `inline`: a new sub-block of the op, with the ops of the function that it calls."""
+        raise Refusal(f"{call} calls no function")
+
+    def function_bodies(self, graph: Graph) -> Generator[tuple[str, Graph], None, None]:
+        """For `on functions`: each by name. It is stored when the generator resumes or ends."""
+        yield from ()
 
     def settings(self) -> Mapping[str, Any]:
         """Facts about the whole program. Rules read them by name, and its text states them."""

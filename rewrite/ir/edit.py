@@ -77,7 +77,7 @@ class Edit:
 
     def nest(self, ops: Iterable[Op]) -> Block:
         """Copies of the ops as a sub-block. The originals go when a new op takes the block."""
-        ops = sorted(dict.fromkeys(map(self._own, ops)), key=program_order)
+        ops = sorted(dict.fromkeys(map(self.own, ops)), key=program_order)
         if any(op.block is not ops[0].block for op in ops):
             raise Refusal("the ops of a new sub-block must come from one block")
         block, projection = Block(self.graph, ops[0].block if ops else None), Projection()
@@ -158,8 +158,8 @@ class Edit:
             if self.graph.dialect.single_assignment:
                 raise Refusal(f"{value.name} would be written twice")
             if value.block is not op.block:
-                value = op.block.value_before(self._own(value).variable, op)
-            return journal.overwrite(op, self._own(value))
+                value = op.block.value_before(self.own(value).variable, op)
+            return journal.overwrite(op, self.own(value))
         elif value.producer not in self.erasure.consumed or value.block is not op.block:
             raise Refusal(f"{value.name} is not the result of an op that the rule consumes")
         else:
@@ -192,9 +192,9 @@ class Edit:
 
     def redirect(self, old: Value, new: Value, readers: Iterable[Op] | None = None) -> None:
         """Have the readers, or else all that this edit did not create, read `new` for `old`."""
-        old = self._own(old)
-        chosen = None if readers is None else list(map(self._own, readers))
-        redirect(self, old, self._own(new), chosen)
+        old = self.own(old)
+        chosen = None if readers is None else list(map(self.own, readers))
+        redirect(self, old, self.own(new), chosen)
 
     def copy(self, source: Value, target: Value, place: Place) -> Op:
         """Add the dialect's copy op, which stands in for the producer of `target`."""
@@ -208,7 +208,7 @@ class Edit:
 
     def set_attr(self, op: Op, name: str, value: Any) -> None:
         """None removes the attribute."""
-        if same(self._own(op).attr(name) if value is not None else op.attrs.get(name), value):
+        if same(self.own(op).attr(name) if value is not None else op.attrs.get(name), value):
             return
         if blocks_in({"new": value, "old": op.attrs.get(name)}):
             raise Refusal("`set` cannot change a sub-block")
@@ -221,51 +221,22 @@ class Edit:
         hidden.refresh(self.journal, op)
         self.altered[op] = None
 
+    def set_name(self, op: Op, name: Any) -> None:
+        if not isinstance(name, str):
+            raise Refusal("an op's name is some text")
+        if self.graph.dialect.op_name(self.own(op)) != name:
+            self.journal.set(op, "name", name)
+            self.journal.set(op, "changed", True)
+            self.altered[op] = None
+
     def set_note(self, record: Op | Value, name: str, value: Any, default: Any) -> None:
-        self._own(record)
+        self.own(record)
         if not same(record.notes.get(name, default), value):
             self.journal.put_in(record, "notes", name, value)
             self.altered[record] = None
 
-    def set_persistable(self, value: Value, persistable: bool) -> None:
-        if self._own(value).variable.persistable != persistable:
-            self.journal.set(value.variable, "persistable", persistable)
-            self.altered[value] = None
-
-    def set_shape(self, value: Value, shape: Any) -> None:
-        """What the variable is declared with. The types of other variables stay as they are."""
-        if type(shape) is not tuple or not all(d is None or type(d) is int for d in shape):
-            raise Refusal("a shape is a list of whole numbers, with none for what is not known")
-        variable = self._own(value).variable
-        if value.type.shape != shape:
-            self.journal.set(variable, "type", TensorType(value.type.dtype, shape))
-            self.journal.set(variable, "native", self.graph.dialect.redeclared(variable))
-            self.altered[value] = None
-
-    def set_output(self, value: Value, is_output: bool) -> None:
-        """Of the main block, whose outputs no op depends on."""
-        variable, root = self._own(value).variable, self.graph.root
-        if variable.scope is not root or value.next_writer is not None:
-            raise Refusal(f"only a last value of the main block is an output, not {value.name}")
-        handed_out = [each for each in self.graph.handed_out if each is not variable]
-        if variable.is_output == is_output and len(handed_out) == len(self.graph.handed_out):
-            return
-        if root.listed_outputs is not None and variable.is_output != is_output:
-            others = [each for each in root.listed_outputs if each is not variable]
-            self.journal.set(root, "listed_outputs", others + [variable] * is_output)
-        self.journal.set(self.graph, "handed_out", handed_out)
-        self.journal.set(variable, "is_output", is_output)
-        self.altered[value] = None
-
-    def set_input(self, value: Value, is_input: bool) -> None:
-        if self._own(value).producer is not None or value.variable.scope is not self.graph.root:
-            raise Refusal(f"only a value that no op makes is an input, not {value.name}")
-        if value.variable.is_input != is_input:
-            self.journal.set(value.variable, "is_input", is_input)
-            self.altered[value] = None
-
     def move(self, op: Op, place: Place) -> None:
-        if self._own(op).block is not place.block:
+        if self.own(op).block is not place.block:
             raise Refusal(f"{op} cannot move to another block")
         self.journal.move(op, place.successor(op.reads(), self.journal.placed))
         self.journal.placed[op] = None
@@ -274,9 +245,9 @@ class Edit:
     def erase(self, record: Op | Value) -> None:
         """Drop an op, or a value's whole variable, when the edit is committed."""
         if isinstance(record, Value):
-            self._own(record, may_be_gone=True)
+            self.own(record, may_be_gone=True)
             self.erasure.variables[record.variable] = None
-        elif self._own(record, may_be_gone=True).alive and record not in self.erasure.consumed:
+        elif self.own(record, may_be_gone=True).alive and record not in self.erasure.consumed:
             self.erasure.dropped[record] = None
 
     def _keep_order(self, op: Op, place: Place) -> None:
@@ -288,9 +259,9 @@ class Edit:
     def _reach(self, value: Value, block: Block) -> Value:
         if value.block is block and value.alive:
             return value
-        return hidden.carry(self.journal, self._own(value), block)
+        return hidden.carry(self.journal, self.own(value), block)
 
-    def _own(self, record: Any, may_be_gone: bool = False) -> Any:
+    def own(self, record: Any, may_be_gone: bool = False) -> Any:
         if record.block.graph is not self.graph:
             raise Refusal(f"{record!r} belongs to another program")
         if not record.alive and not may_be_gone:
@@ -309,7 +280,9 @@ class Edit:
         journal, graph = self.journal, self.graph
         erased = self.erasure.carry_out(consumed_may_stay=not self._makes_ops)
         for value in self._fresh:
-            if value.readers and not value.variable.persistable:
+            variable = value.variable
+            is_given = variable.persistable or variable.is_input or variable.contents is not None
+            if (value.readers or variable.is_output) and not is_given:
                 raise Refusal(f"nothing writes {value.name}")
         if journal.crossing:
             hidden.follow_sub_blocks(journal)
@@ -324,6 +297,8 @@ class Edit:
         if not self._changes_anything(erased, moved):
             journal.roll_back()
             return False
+        if erased and graph.dialect.names_ops:
+            self._hand_on_origins(erased)
         index = graph.by_type
         for op in self.created:
             for inner in op.walk() if op.blocks else (op,):
@@ -337,6 +312,17 @@ class Edit:
 
     def roll_back(self) -> None:
         self.journal.roll_back()
+
+    def _hand_on_origins(self, erased: list[Op]) -> None:
+        """An op that takes over a result takes its writer's name. Other new ops get one like it."""
+        name_of = self.graph.dialect.op_name
+        replaced = {new: old for old, new in self.erasure.heirs.items()}
+        for op in self.created:
+            if op.native is None:
+                old = replaced.get(op, erased[-1])
+                op.origin = old.origin if old.native is None else old.native
+                if op.name is None and (name := name_of(old)):
+                    op.name = name if op in replaced else f"{name}/{op.type}"
 
     def _moved_ops(self) -> dict[Op, Op | None]:
         """Each op that `move` displaced, with the op that stood behind it at first."""

@@ -50,6 +50,8 @@ class Variable:
     is_resource: bool = False  # Stands for an effect, and is in no file.
     like: Variable | None = None  # What a fresh variable was modelled on.
     wanted_name: str | None = None  # Taken in a part where it is free.
+    first_name: str | None = None  # What it was called, if a rule has renamed it.
+    declared: TensorType | None = None  # What a rule has declared, where types are inferred.
 
     def __repr__(self) -> str:
         return f"<variable {self.name}>"
@@ -163,6 +165,8 @@ class Op:
     follows: dict[Op, None] = NOTHING  # The order that rules asked for.
     precedes: dict[Op, None] = NOTHING
     notes: dict[str, Any] = NOTHING
+    name: str | None = None  # None leaves it to `native`.
+    origin: Any = None  # The `native` of the op that this one replaces.
 
     def __repr__(self) -> str:
         return f"<op {self}>"
@@ -401,6 +405,8 @@ class Graph:
         self.blocks_made = 0
         self.root = Block(self, None, native)
         self.changed = False
+        #: A rule has set a variable's name or shape, or whether it is an input or an output.
+        self.is_redeclared = False
         #: Every name that a variable has or had, with the last suffix made from it.
         self.names: dict[str, int] = {}
         #: For ops with many operands, a cache of each one's positions. It may be stale.

@@ -68,6 +68,6 @@ class _Copier:
             inner.changed = True  # What it reads from around it has new names.
         ports = op.operand_ports, op.result_ports
         twin = edit.create(op.type, operands, results, attrs, *ports, self._place, take_over=False)
-        twin.native = op.native
+        twin.native, twin.name, twin.origin = op.native, op.name, op.origin
         written = zip(op.results, twin.results, strict=True)
         self._held.update((old.variable, new) for old, new in written if old and new)

@@ -76,7 +76,7 @@ class Projection:
             op.native,
             tuple(blocks.values()),
         )
-        twin.changed = op.changed
+        twin.changed, twin.name, twin.origin = op.changed, op.name, op.origin
         if op.notes:
             twin.notes = dict(op.notes)
         for result, copy in zip(op.results, twin.results, strict=True):
@@ -127,6 +127,7 @@ def _with_blocks(value: Any, blocks: Mapping[Block, Block]) -> Any:
 
 def _project(graph: Graph, projection: Projection, ops: Iterable[Op] | None = None) -> Graph:
     twin = Graph(graph.dialect, graph.root.native)
+    twin.is_redeclared = graph.is_redeclared
     twin.names, twin.changed = dict(graph.names), graph.changed or ops is not None
     projection.copy_block(graph.root, twin.root, ops)
     projection.declare(keep_unused=ops is None)

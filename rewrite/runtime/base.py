@@ -14,8 +14,8 @@ from rewrite.ir.dialect import Dialect
 from rewrite.ir.graph import Graph, Op, Value
 from rewrite.ir.types import Dim, TensorType
 from rewrite.runtime import compare
-from rewrite.runtime.feeds import STYLES, Style, drawer, given_data
-from rewrite.runtime.trial import Trial, Verdict
+from rewrite.runtime.feeds import STYLES, Style, drawer, fixed_dims, given_data
+from rewrite.runtime.trial import Interface, Trial, Verdict
 
 #: Arrays by name: the inputs of one run, or its results.
 Arrays: TypeAlias = Mapping[str, Any]
@@ -39,6 +39,8 @@ class Runtime(ABC):
     name: ClassVar[str] = "the runtime"
     #: Whether a result's dtype and shape count, or only its numbers.
     compares_types: ClassVar[bool] = True
+    #: Whether a pass that stops after any firing should leave a program with the same results.
+    verifies_each_firing: ClassVar[bool] = True
 
     def __init__(self, dialect: type[Dialect]) -> None:
         self.dialect = dialect
@@ -71,9 +73,18 @@ class Runtime(ABC):
         """
         before, *parts = (self._program_at(path) for path in (before, *parts))
         graph = self.dialect.read(before, {})
+        if trial.interface:
+            trial = evolve(
+                trial, dims={**fixed_dims(_inputs_of(graph), trial.interface), **trial.dims}
+            )
         inputs, wanted, failure = self._accepted_inputs(graph, before, trial)
         random, data = self._left_to_chance(graph), "the fed" if trial.feed else "random"
-        for old, new in zip(wanted, self._run_in_turn(parts, inputs, wanted), strict=True):
+        notes: list[str] = []
+        if trial.interface and wanted:
+            wanted, got, notes = self._run_as_declared(parts[0], inputs, wanted, trial.interface)
+        else:
+            got = self._run_in_turn(parts, inputs, wanted)
+        for old, new in zip(wanted, got, strict=True):
             if found := self._compared(old, new, random, trial.tolerance):
                 return Verdict(found)
         if failure is not None:
@@ -81,7 +92,29 @@ class Runtime(ABC):
                 f"cannot verify: the input does not run on {data} data: {failure.message}",
                 hint="give data that it takes with --feed FILE.npz, or sizes with --dim NAME=N",
             )
-        return Verdict([], f"the results agree on {data} inputs")
+        return Verdict([], f"the results agree on {data} inputs", notes)
+
+    def _run_as_declared(
+        self, path: Path, inputs: Sequence[Arrays], wanted: Sequence[Arrays], now: Interface
+    ) -> tuple[list[Arrays], Sequence[Arrays | Failure], list[str]]:
+        """Only the outputs that both programs have can be compared."""
+        common = [name for name in wanted[0] if name in now.outputs]
+        stored = {
+            n for n, v in now.inputs.items() if v.native is not None or v.contents is not None
+        }
+        if new := [v.name for n, v in now.inputs.items() if n not in inputs[0] and n not in stored]:
+            raise RewriteError(f"cannot verify: the original has no input {new[0]}")
+        if not common:
+            raise RewriteError("cannot verify: the result has none of the original's outputs")
+        feeds = [{v.name: fed[n] for n, v in now.inputs.items() if n in fed} for fed in inputs]
+        got = [
+            each if isinstance(each, Failure) else {n: each[now.outputs[n].name] for n in common}
+            for each in self.run_file(path, feeds)
+        ]
+        others = [n for n in wanted[0] if n not in common]
+        others += [v.name for n, v in now.outputs.items() if n not in common]
+        notes = [f"not compared, as only one of the two has it: {name}" for name in others]
+        return [{name: each[name] for name in common} for each in wanted], got, notes
 
     def _program_at(self, path: Path) -> Path:
         return self.dialect.programs_in(path)[0] if path.is_dir() else path

@@ -13,7 +13,7 @@ from rewrite.errors import RewriteError
 from rewrite.ir.graph import Value
 from rewrite.ir.types import DTYPES, Dim, Symbol, TensorType
 from rewrite.runtime.arrays import as_dtype, numpy_dtype
-from rewrite.runtime.trial import Trial
+from rewrite.runtime.trial import Interface, Trial
 
 
 @frozen
@@ -56,6 +56,17 @@ def given_data(inputs: Sequence[Value], trial: Trial) -> tuple[dict[str, Any], d
                 f"--feed: {x.name} has the shape [{wanted}], not {list(array.shape)}"
             )
     return arrays, sizes
+
+
+def fixed_dims(inputs: Sequence[Value], now: Interface) -> dict[str, int]:
+    """The open dims to which the rules gave a size."""
+    found = {}
+    for x in inputs:
+        declared = now.inputs[x.name].declared if x.name in now.inputs else None
+        for old, new in zip(x.type.shape or (), (declared and declared.shape) or (), strict=False):
+            if isinstance(old, Symbol) and isinstance(new, int):
+                found[str(old)] = new
+    return found
 
 
 def drawer(style: Style, trial: int, sizes: Mapping[Dim, int]) -> Callable[[str, TensorType], Any]:

@@ -8,6 +8,21 @@ from typing import Any
 from attrs import Factory, frozen
 
 from rewrite.errors import RewriteError, did_you_mean
+from rewrite.ir.graph import Graph, Variable
+
+
+@frozen
+class Interface:
+    """A result's inputs and outputs, by the names that they had in the original."""
+
+    inputs: Mapping[str, Variable]
+    outputs: Mapping[str, Variable]
+
+    @classmethod
+    def of(cls, graph: Graph) -> Interface:
+        inputs = [v for v in graph.root.variables.values() if v.is_input or v.persistable]
+        sides = inputs, graph.root.outputs()
+        return cls(*({v.first_name or v.name: v for v in side} for side in sides))
 
 
 @frozen
@@ -20,6 +35,8 @@ class Trial:
     tolerance: float | None = None
     #: What the pass was given.
     params: Mapping[str, Any] = Factory(dict)
+    #: What the rules set of the inputs and outputs, if they did.
+    interface: Interface | None = None
 
     def check_names(self, inputs: Collection[str], dims: Collection[str]) -> None:
         for flag, given, known, kind in [

@@ -172,6 +172,8 @@ class ClauseLowering:
                 return r.RunPipeline(span, item_named(name, scope, "pipeline"))
             case Tree("on", [target, body]):
                 steps = self.block(body.children, scope.branch())
+                if (target.kind, target.value) == ("name", "functions") and not scope.has(target):
+                    return r.On(span, None, steps, in_functions=True)
                 is_startup = (target.kind, target.value) == ("name", "startup")
                 return r.On(span, None if is_startup else value(target), steps)
             case Tree("split", [name, homes, parts]):

@@ -519,8 +519,9 @@ class RunPipeline(Step):
 
 
 class On(Step):
-    target: Expr | None  # None is the startup program.
+    target: Expr | None  # None is the startup program, or the functions.
     body: tuple[Clause, ...]
+    in_functions: bool = False
 
 
 class Split(Step):

@@ -183,7 +183,7 @@ class Judge:
             return fault.is_extreme
         return any(
             self._harness.undefined(node, arrays)
-            or (not self._special and _overflows(node.reads(), node.writes(), arrays))
+            or (not self._special and _overflows(node.reads(), node.writes(), arrays, old))
             or (fault.is_extreme and extremes.loses_numbers(node, arrays))
             for node in all_nodes(case.nodes)
         )
@@ -198,8 +198,15 @@ def _dtypes(graph: Graph) -> set[str]:
     return {value.type.dtype or "" for value in values}
 
 
-def _overflows(reads: Sequence[Any], writes: Sequence[Any], arrays: Arrays) -> bool:
-    """An infinity that comes of neither an infinity nor a zero is a matter of range."""
+def _overflows(reads: Sequence[Any], writes: Sequence[Any], arrays: Arrays, old: Arrays) -> bool:
+    """An infinity that comes of neither an infinity nor a zero is a matter of range.
+
+    So is one in f16 that does not show in the results, as a runtime may keep that tensor in f32.
+    """
     operands, results = (extremes.floats_of(arrays, side) for side in (reads, writes))
-    ordinary = all(np.isfinite(array).all() and array.all() for array in operands)
-    return ordinary and any(np.isinf(array).any() for array in results)
+    infinite = [array for array in results if np.isinf(array).any()]
+    if not infinite or not all(np.isfinite(array).all() for array in operands):
+        return False
+    shows = any(is_float(dtype_of(x)) and not np.isfinite(x).all() for x in old.values())
+    is_hidden = not shows and any(dtype_of(array) == "f16" for array in infinite)
+    return is_hidden or all(array.all() for array in operands)

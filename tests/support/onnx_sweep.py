@@ -17,6 +17,7 @@ from onnx import AttributeProto, helper, numpy_helper
 import rewrite
 from rewrite.api import program_of
 from rewrite.dialects.onnx import Onnx
+from rewrite.dialects.onnx.dims import substituted
 from rewrite.dialects.onnx.effects import is_random
 from rewrite.dialects.onnx.recipes.harness import OnnxHarness
 from rewrite.dialects.onnx.schemas import history, spec_in
@@ -177,23 +178,23 @@ def _same(one, other):
 
 def _wrong_types(model, feeds, truth):
     graph, sizes = Onnx.read(model, {}), {}
+
+    def size_of(dim, actual):
+        computed = substituted(dim, sizes)
+        return computed if isinstance(computed, int) else sizes.setdefault(dim, int(actual))
+
     given = [graph.root.entry(v) for v in graph.root.variables.values() if v.is_input]
     for value in [*given, *(value for op in graph.root for value in op.results if value)]:
         array, shape = (truth | feeds).get(value.name), value.type.shape
         if array is None or shape is None:
             continue
-        known = tuple(
-            dim if isinstance(dim, int) else sizes.setdefault(dim, size)
-            for dim, size in zip(shape, array.shape, strict=False)
-        )
+        known = tuple(map(size_of, shape, array.shape))
         if len(shape) != array.ndim or known != array.shape:
             yield "shape", value.producer, f"is {list(array.shape)}, not {value.type}"
             return
         elements = graph.dialect.value_fields()["elements"](value) or ()
         for dim, number in zip(elements, array.flat, strict=False):
-            if dim is not None and number != (
-                dim if isinstance(dim, int) else sizes.setdefault(dim, number)
-            ):
+            if dim is not None and number != size_of(dim, number):
                 yield "elements", value.producer, f"are {array.tolist()}, not {elements}"
                 return
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from onnx import ModelProto
 
-from rewrite.dialects.onnx import attributes, constants, effects, loading, schemas
+from rewrite.dialects.onnx import attributes, constants, effects, function_bodies, loading, schemas
 from rewrite.dialects.onnx.dtypes import declared_type
 from rewrite.dialects.onnx.folding import Folder
-from rewrite.dialects.onnx.functions import Extracted
+from rewrite.dialects.onnx.functions import LocalFunctions, key_of_call
 from rewrite.dialects.onnx.inference import Inference
 from rewrite.dialects.onnx.reader import Reader, imports_of, load_model
 from rewrite.dialects.onnx.shapes import nonempty_shapes
@@ -24,6 +24,7 @@ from rewrite.ir.dialect import Contents, Dialect
 from rewrite.ir.graph import NOTHING, Block, Graph, Op, Value, Variable
 from rewrite.ir.hand_over import hand_over_faults
 from rewrite.ir.op_spec import OpSpec
+from rewrite.ir.refusal import Refusal
 from rewrite.ir.types import TensorType
 from rewrite.ir.unit import Unit
 
@@ -40,6 +41,7 @@ class Onnx(Dialect):
     suffix = ".onnx"
     single_assignment = True
     infers_types = True
+    names_ops = True
     copy_op = "Identity"
     options: ClassVar[Mapping[str, str]] = {"opset": "int"}
     libraries = ("onnx",)
@@ -52,17 +54,16 @@ class Onnx(Dialect):
         self._shell = model or empty_model(self._opsets)
         self._weights = weights or Weights(None)
         self._constants = constants.Constants(self._weights)
-        local = self._shell.functions
-        self._inference = Inference(self._opsets, self._constants, local)
-        self._local_ops = frozenset(schemas.joined_type(f.domain, f.name) for f in local)
-        self._extracted = Extracted(self._shell, self._opsets)
-        self._is_raised = False
+        self._local = LocalFunctions(self._shell, self._opsets)
+        self._inference = Inference(self._opsets, self._constants, self._local.by_key)
+        self._is_raised = self._is_function = False
         self._settings: dict[str, Any] = {"opset": self._opsets.versions[""]}
         if others := {name: version for name, version in self._opsets.versions.items() if name}:
             self._settings["imports"] = others
         self._functions: dict[str, Callable[..., Any]] = {
             "cannot_run": reads_graph(lambda block: self._inference.cannot_run(block)),
             "evaluate": Folder(self._opsets).evaluate,
+            "is_call": self._is_call,
             "model_bytes": self._weights.stored_bytes,
             "nonempty_shapes": reads_graph(lambda values: nonempty_shapes(values)),
         }
@@ -99,13 +100,13 @@ class Onnx(Dialect):
         return cls(empty_model(schemas.Opsets(versions)))
 
     def write(self, graph: Graph) -> ModelProto:
-        model = Writer(self._opsets).model(graph, self._shell, self._extracted.functions)
+        model = Writer(self._opsets).model(graph, self._shell, self._local.needed_by)
         self._weights.embed(model)
         return model
 
     def files(self, graph: Graph, path: Path) -> Mapping[Path, Contents]:
-        writer = Writer(self._opsets)
-        model = writer.model(graph, self._shell, self._extracted.functions)
+        writer = Writer(self._opsets, self._weights.stashed)
+        model = writer.model(graph, self._shell, self._local.needed_by)
         return self._weights.files(model, path, writer.weight)
 
     @classmethod
@@ -129,7 +130,17 @@ class Onnx(Dialect):
         return schemas.spec_in(op_type, versions[-1].since_version) if versions else None
 
     def op_name(self, op: Op) -> str:
-        return str(getattr(op.native, "name", ""))
+        return str(getattr(op.native, "name", "")) if op.name is None else op.name
+
+    def cannot_rename(self, variable: Variable) -> str | None:
+        header, name = variable.scope.native, variable.name
+        for annotation in header.shell.quantization_annotation if header else ():
+            others = (entry.value for entry in annotation.quant_parameter_tensor_names)
+            if name in (annotation.tensor_name, *others):
+                return f"the model's quantization annotations refer to {name}"
+        return (
+            "the model's training info refers to its names" if self._shell.training_info else None
+        )
 
     def op_types(self) -> Collection[str]:
         return schemas.history().keys()
@@ -153,10 +164,29 @@ class Onnx(Dialect):
         return list(zip(body.outputs(), carried, strict=False))
 
     def call_of(self, name: str, body: Block) -> tuple[str, Mapping[str, Any]]:
-        op_type = self._extracted.add(name, body)
-        self._inference.learn(op_type, self._extracted.functions[op_type])
-        self._local_ops |= {op_type}
-        return op_type, {}
+        if self._is_function:
+            raise Refusal("ops cannot be extracted from inside a function")
+        return self._local.add(name, body), {}
+
+    def body_of(self, call: Op) -> Block:
+        function = self._local.by_key.get(key := key_of_call(call))
+        if function is None or self._is_function:
+            raise Refusal(f"{call} is not a call of a local function from the main graph")
+        self._local.optional |= self._local.reached_from([key])
+        reader = Reader(f"the function {call.type}", self._opsets, self._weights)
+        return function_bodies.body_of(call, function, self._opsets, reader)
+
+    def function_bodies(self, graph: Graph) -> Generator[tuple[str, Graph], None, None]:
+        def read(model: ModelProto) -> Graph:
+            dialect = Onnx(model, self._weights)
+            dialect._is_function = True
+            body = Graph(dialect)
+            Reader(f"the function {model.graph.name}", dialect._opsets, self._weights).model(
+                model, body
+            )
+            return body
+
+        return function_bodies.function_graphs(graph, self._local, read)
 
     def default(self, op: Op, name: str) -> Any:
         known = self._opsets.spec(op.type)
@@ -187,13 +217,15 @@ class Onnx(Dialect):
 
     def verify_op(self, op: Op) -> str | None:
         as_read = op.attrs is NOTHING or isinstance(op.attrs, attributes.StoredAttributes)
-        if (as_read and op.native is not None) or op.type in self._local_ops:
+        if (as_read and op.native is not None) or op.type in self._local.op_types:
             return None  # The model's own op, which at most reads other values now.
         return verify_op(op, self._opsets)
 
     def warnings(self, graph: Graph) -> Iterable[str]:
         if graph.changed:
-            yield from loading.undefined_ops(graph, self._local_ops)
+            yield from loading.undefined_ops(graph, self._local.op_types)
+        if graph.is_redeclared:
+            yield from loading.incomplete_interface(graph)
         if self._is_raised:
             yield from loading.missing_kernels(graph, self._opsets)
         if graph.changed and graph.blocks_made > 1:
@@ -233,6 +265,11 @@ class Onnx(Dialect):
 
     def functions(self) -> Mapping[str, Callable[..., Any]]:
         return self._functions
+
+    def _is_call(self, op: Op) -> bool:
+        if not isinstance(op, Op):
+            raise TypeError("`is_call` takes an op")
+        return key_of_call(op) in self._local.by_key
 
     def _elements(self, value: Value) -> tuple[Any, ...] | None:
         found = self._inference.elements(value)

@@ -71,7 +71,7 @@ class Constants:
         """What the model holds for it, even if that is only a default, or is no array."""
         held = value.variable.native
         if held is None:
-            return self.of(value)
+            return self.of(value) if value.variable.contents is None else value.variable.contents
         parts = [held] if isinstance(held, TensorProto) else [held.values, held.indices]
         arrays = [self._weights.array(part) for part in parts]
         if len(parts) == 1 and arrays[0] is not None:

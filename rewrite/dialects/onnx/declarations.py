@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import lru_cache
 
 from onnx import GraphProto, TypeProto, ValueInfoProto
 
 from rewrite.dialects.onnx.attributes import graphs_in
-from rewrite.dialects.onnx.dtypes import decode_type
+from rewrite.dialects.onnx.dtypes import decode_type, encode_type
 from rewrite.ir.types import Symbol, TensorType
 
 #: Before this IR version, every initializer had to be an input too.
@@ -34,10 +35,22 @@ def reconcile(info: ValueInfoProto, proven: TensorType, is_interface: bool) -> N
                 dim.ClearField("dim_value")
 
 
-def unlist_initializers(graph: GraphProto) -> None:
+def redeclare(info: ValueInfoProto, proven: TensorType) -> None:
+    """For an output, once an input has another shape: what is not proven may be stale."""
+    tensor = info.type.tensor_type
+    if not tensor.HasField("shape"):
+        return
+    if proven.shape is not None:
+        tensor.shape.CopyFrom(encode_type(proven).tensor_type.shape)
+        return
+    for dim in tensor.shape.dim:
+        dim.Clear()
+
+
+def unlist_initializers(graph: GraphProto, inputs: Collection[str] = ()) -> None:
     """For a model that leaves IR 3. Its weights would turn into inputs, in its bodies too."""
     for each in graphs_in(graph):
-        stored = {tensor.name for tensor in each.initializer}
+        stored = {tensor.name for tensor in each.initializer}.difference(inputs)
         kept = [info for info in each.input if info.name not in stored]
         del each.input[:]
         each.input.extend(kept)

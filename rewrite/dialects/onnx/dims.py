@@ -235,7 +235,7 @@ def broadcast(one: Dim, other: Dim) -> Dim:
     if one is None or other is None:
         return None
     for first, second in ((one, other), (other, one)):
-        if all(_substituted(second, case) == 1 for case in _cases(first, 1)):
+        if all(substituted(second, case) == 1 for case in _cases(first, 1)):
             return first
     return _gathered(broadcast, one, other)
 
@@ -251,7 +251,7 @@ def or_copied(target: Dim, copied: Dim) -> Dim:
         return target
     if copied is None:
         return None
-    if all(_substituted(copied, case) == 0 for case in _cases(target, 0)):
+    if all(substituted(copied, case) == 0 for case in _cases(target, 0)):
         return target
     return _call(or_copied, (target, copied))
 
@@ -280,7 +280,7 @@ def _cases(dim: _Known, number: int) -> list[dict[Symbol, Dim]]:
     return cases
 
 
-def _substituted(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
+def substituted(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
     return _rebuilt(dim, lambda symbol: values.get(symbol, symbol))
 
 

@@ -59,8 +59,10 @@ def decode_type(proto: TypeProto, symbol: Callable[[str], Dim] = named_dim) -> T
 
 def declared_type(variable: Variable) -> TensorType:
     """What the model says. Runtimes check its dtype, but its shape only for the model's inputs."""
-    header = variable.scope.native
-    info = header and (header.inputs.get(variable.name) or header.declared.get(variable.name))
+    if variable.declared is not None:
+        return variable.declared
+    header, name = variable.scope.native, variable.first_name or variable.name
+    info = header and (header.inputs.get(name) or header.declared.get(name))
     return decode_type(info.type) if info else UNKNOWN_TYPE
 
 

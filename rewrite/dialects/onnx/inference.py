@@ -26,7 +26,8 @@ from rewrite.dialects.onnx.dtypes import (
     stored_type,
 )
 from rewrite.dialects.onnx.elements import FOLLOWED_OPS, elements_of, is_followed, with_symbols
-from rewrite.dialects.onnx.schemas import Opsets, VersionedSpec, joined_type, spec_in, split_type
+from rewrite.dialects.onnx.functions import Key, key_of_call
+from rewrite.dialects.onnx.schemas import Opsets, VersionedSpec, spec_in, split_type
 from rewrite.dialects.onnx.shapes import (
     LIKE_FIRST_OPERAND,
     SHAPED_HERE,
@@ -58,12 +59,20 @@ def lone_node(op: Op, opsets: Opsets) -> NodeProto:
     return node
 
 
+def lone_call(op: Op, function: FunctionProto, opsets: Opsets) -> NodeProto:
+    """With the function's default attributes spelled out, as the `onnx` package overlooks them."""
+    node = lone_node(op, opsets)
+    node.overload = function.overload
+    node.attribute.extend(each for each in function.attribute_proto if each.name not in op.attrs)
+    return node
+
+
 class Inference:
     def __init__(
-        self, opsets: Opsets, constants: Constants, functions: Iterable[FunctionProto]
+        self, opsets: Opsets, constants: Constants, functions: Mapping[Key, FunctionProto]
     ) -> None:
         self._opsets, self._constants = opsets, constants
-        self._functions = {(joined_type(f.domain, f.name), f.overload): f for f in functions}
+        self._functions = functions
         #: The ops for which the package, and so a runtime too, infers a size that may be wrong.
         self.misjudged: set[Op] = set()
         self._bodies = Bodies(self._forget)
@@ -72,9 +81,6 @@ class Inference:
         self._imports = [helper.make_opsetid(*each) for each in opsets.versions.items()]
         self._elements: dict[Variable, Any] = {}
         self._answers: dict[Any, tuple[list[TensorType], bool]] = {}
-
-    def learn(self, op_type: str, function: FunctionProto) -> None:
-        self._functions[op_type, ""] = function
 
     def type_of(self, value: Value) -> TensorType:
         if value.producer is None and value.variable.scope is value.block:
@@ -94,7 +100,7 @@ class Inference:
 
     def _given_type(self, variable: Variable) -> TensorType:
         stored = variable.native
-        if variable.contents is not None:
+        if variable.contents is not None and not variable.is_input:
             return TensorType(dtype_of(variable.contents), variable.contents.shape)
         if variable.is_input and variable.scope.parent is not None:
             self._bodies.settle(variable.scope)
@@ -222,7 +228,7 @@ class Inference:
         attrs = key_of(op.attrs) if op.attrs else None
         key: Any = op.type, attrs, *types, key_of(data) if data else None, *map(bool, op.results)
         if self._functions:
-            key = key, _overload(op)
+            key = key, key_of_call(op)
         answer = self._answers.get(key)
         if answer is None:
             answer = self._answers[key] = self._ask_onnx(op, types, data)
@@ -259,7 +265,7 @@ class Inference:
         self, op: Op, types: Sequence[TensorType | None], data: Mapping[int, Any]
     ) -> tuple[list[TensorType], bool]:
         """The results' types, and whether the op was rejected."""
-        known, function = self._shape_rule(op), self._functions.get((op.type, _overload(op)))
+        known, function = self._shape_rule(op), self._functions.get(key_of_call(op))
         is_rejected = False
         protos: list[TypeProto | None] = [None] * len(op.results)
         names: dict[Symbol, str] = {}
@@ -280,8 +286,9 @@ class Inference:
                     opset_imports=self._imports,
                 )
                 protos = [found.get(name) for name in node.output]
-            elif function is not None and len(given) == len(function.input):
-                attrs = lone_node(op, self._opsets).attribute
+            elif function is not None and len(given) <= len(function.input):
+                given += [TypeProto()] * (len(function.input) - len(given))
+                attrs = lone_call(op, function, self._opsets).attribute
                 inferred = shape_inference.infer_function_output_types(function, given, attrs[:])
                 protos[: len(inferred)] = inferred
                 if any(node.op_type in _DOUBTED or node.domain for node in function.node):
@@ -352,10 +359,6 @@ def _is_vague(type: TensorType) -> bool:
 
 def _sizes(types: Sequence[TensorType]) -> int:
     return sum(type(dim) is int for each in types for dim in each.shape or ())
-
-
-def _overload(op: Op) -> str:
-    return op.native.overload if op.native is not None else ""
 
 
 def _sources(op: Op) -> Sequence[Value | None]:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from onnx import GraphProto, ModelProto, ValueInfoProto, helper
 
 from rewrite.dialects.onnx.control_flow import outputs_of
-from rewrite.dialects.onnx.dtypes import encode_type
+from rewrite.dialects.onnx.dtypes import declared_type, encode_type
 from rewrite.dialects.onnx.inference import Inference, lone_node
 from rewrite.dialects.onnx.schemas import Opsets, kind_name, port, split_type, standard_domains
 from rewrite.dialects.onnx.session import CannotRun, Session
@@ -77,6 +77,16 @@ def undefined_ops(graph: Graph, functions: Collection[str]) -> Iterator[str]:
                 f"the model has no function {op_type}, and onnxruntime no such op; "
                 + (hint or "`extract` makes a function, and a custom op needs its library")
             )
+
+
+def incomplete_interface(graph: Graph) -> Iterator[str]:
+    root = graph.root
+    if not root.outputs():
+        yield "the model has no output left"
+    for variable in (v for v in root.variables.values() if v.is_input or v.is_output):
+        types = declared_type(variable), root.value_before(variable, None).type
+        if all(each.shape is None and "(" not in (each.dtype or "") for each in types):
+            yield f"the rank of {variable.name} is not known, as the format asks; `set` its `shape`"
 
 
 def faulty_bodies(graph: Graph, inference: Inference, opset: int) -> Iterator[str]:

@@ -26,7 +26,9 @@ _NOT_TEXT = "a name in it is not UTF-8 text"
 class Header:
     """A block's native form: what a GraphProto says beside its nodes and initializers."""
 
-    def __init__(self, graph: GraphProto) -> None:
+    def __init__(self, graph: GraphProto, lists_weights: bool) -> None:
+        #: In IR 3, the inputs list the initializers too.
+        self.lists_weights = lists_weights
         self.inputs = {info.name: info for info in graph.input}
         self.outputs = {info.name: info for info in graph.output}
         self.inner = graph.value_info[:]
@@ -93,7 +95,7 @@ class Reader:
             for tensor in tensors_in(part):
                 self._weights.admit(tensor)
         self._lists_weights = 0 < model.ir_version < FREE_INITIALIZERS
-        self._block(model.graph, Builder(graph.root))
+        self.block(model.graph, Builder(graph.root))
         if bytes in set(map(type, (*graph.names, *self._opsets.versions))):
             raise self._fault(_NOT_TEXT)
         variables = graph.root.variables
@@ -108,7 +110,7 @@ class Reader:
     def _fault(self, what: str) -> RewriteError:
         return RewriteError(f"{self._name} is not a valid model: {what}")
 
-    def _block(self, graph: GraphProto, builder: Builder) -> Block:
+    def block(self, graph: GraphProto, builder: Builder) -> Block:
         block, declare, variables = builder.block, builder.declare, builder.block.variables
         for info in graph.input:
             declare(info.name).is_input = True
@@ -125,7 +127,7 @@ class Reader:
             variable.native = tensor
             variable.is_input &= not self._lists_weights  # There, no caller can override it.
         nodes, outputs = graph.node[:], [info.name for info in graph.output]
-        header = block.native = Header(graph)
+        header = block.native = Header(graph, self._lists_weights)
         done = self._nodes(nodes, builder)
         if done < len(nodes):
             self._nodes(self._sorted(nodes[done:], block), builder)
@@ -180,7 +182,7 @@ class Reader:
             if each.type == AttributeProto.TENSOR:
                 self._weights.admit(each.t)
             elif graphs := attributes.graphs_of(each):
-                blocks = tuple(self._block(graph, builder.sub_block()) for graph in graphs)
+                blocks = tuple(self.block(graph, builder.sub_block()) for graph in graphs)
                 bodies[each.name] = blocks[0] if each.HasField("g") else blocks
             else:
                 for tensor in tensors_in(each):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import mmap
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,11 @@ from attrs import frozen
 from google.protobuf.message import Message
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from rewrite.dialects.onnx.dtypes import DTYPE_OF_CODE, numpy_dtype
-from rewrite.dialects.onnx.wire import Piece, WeightStash
+from rewrite.dialects.onnx.dtypes import CODE_OF_DTYPE, DTYPE_OF_CODE, numpy_dtype
+from rewrite.dialects.onnx.wire import LARGE_BYTES, Deferred, Piece, WeightStash
 from rewrite.errors import RewriteError
 from rewrite.ir.types import DTYPES
+from rewrite.runtime.arrays import dtype_of
 
 #: A tensor of this size is mapped, so its pages are read only if a rule computes with them.
 _MAPPED_BYTES = 1 << 20
@@ -44,14 +45,17 @@ class _Extent:
 
 @frozen
 class _Stream:
-    """A side file's contents. What it copies from other files is never all in memory."""
+    """A file's contents. What it copies from other files is never all in memory."""
 
-    pieces: list[Piece | _Extent]
+    pieces: Sequence[Piece | _Extent]
     read: Callable[[_Extent], Iterator[bytes]]
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[bytes | memoryview]:
         for piece in self.pieces:
-            yield from self.read(piece) if isinstance(piece, _Extent) else [piece]
+            if isinstance(piece, _Extent):
+                yield from self.read(piece)
+            else:
+                yield bytes(piece) if isinstance(piece, Deferred) else piece
 
 
 def encode_tensor(array: Any, name: str = "") -> TensorProto:
@@ -114,7 +118,7 @@ class Weights:
             if is_external(tensor):
                 data = self._read(self._extent(tensor))
             elif tensor.HasField("raw_data"):
-                data = self.stash.claim(tensor.raw_data)
+                data = self.stash.claim(tensor.raw_data)  # type: ignore[assignment]
             else:
                 return numpy_helper.to_array(tensor)
             if dtype in DTYPES:
@@ -161,7 +165,7 @@ class Weights:
             raise self._fault(tensor, what, "the weights file is cut short, or another model's")
         return _Extent(file, offset, length)
 
-    def _read(self, extent: _Extent) -> Piece:
+    def _read(self, extent: _Extent) -> bytes | memoryview:
         if extent.length >= _MAPPED_BYTES or extent.file in self._maps:
             whole = memoryview(self._mapped(extent.file))
             return whole[extent.offset : extent.offset + extent.length]
@@ -191,10 +195,21 @@ class Weights:
 
     # Writing
 
+    def stashed(self, array: Any) -> TensorProto:
+        """For an initializer of the main graph. A large one stays out of protobuf."""
+        if (
+            array.nbytes < LARGE_BYTES
+            or array.dtype.kind not in "biuf"
+            or dtype_of(array) not in DTYPES
+        ):
+            return encode_tensor(array)
+        code, ticket = CODE_OF_DTYPE[dtype_of(array)], self.stash.hold(Deferred(array))
+        return TensorProto(data_type=code, dims=array.shape, raw_data=ticket)
+
     def embed(self, model: ModelProto) -> None:
         """Bring external tensors into a model that is to live in memory."""
         for tensor in model.graph.initializer if self.stash else ():
-            if isinstance(data := self.stash.claim(tensor.raw_data), memoryview):
+            if not isinstance(data := self.stash.claim(tensor.raw_data), bytes):
                 tensor.raw_data = bytes(data)
         if self.any_external and self._source is not None:
             for tensor in filter(is_external, tensors_in(model)):
@@ -211,7 +226,7 @@ class Weights:
         `weight` is about how many bytes its tensors hold.
         """
         if not self.any_external and weight < _MOST_PROTOBUF_BYTES:
-            return {path: self.stash.check_out(model.SerializeToString())}
+            return {path: _Stream(self.stash.check_out(model.SerializeToString()), self._chunks)}
         side, end = self._side_file(path), 0
         pieces: list[Piece | _Extent] = []
         for holder, tensor in _held_tensors(model):

@@ -8,13 +8,29 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-Piece: TypeAlias = bytes | memoryview
+from attrs import frozen
+
+
+@frozen(eq=False)
+class Deferred:
+    """An array's bytes. Those of a transposed view are put in order only as they are written."""
+
+    array: Any
+
+    def __len__(self) -> int:
+        return int(self.array.nbytes)
+
+    def __bytes__(self) -> bytes:
+        return bytes(self.array.tobytes())
+
+
+Piece: TypeAlias = bytes | memoryview | Deferred
 
 #: The field numbers of ModelProto.graph, GraphProto.initializer and TensorProto.raw_data.
 _PATH = (7, 5, 9)
-_LARGE_BYTES = 64 << 10
+LARGE_BYTES = 64 << 10
 #: Walking a field in Python takes about as long as copying this much.
 _BYTES_PER_FIELD = 2048
 _TICKET_BYTES = 16
@@ -24,31 +40,31 @@ _FIXED_BYTES = {1: 8, 5: 4}
 
 class WeightStash:
     def __init__(self) -> None:
-        self._held: dict[bytes, memoryview] = {}
+        self._held: dict[bytes, memoryview | Deferred] = {}
 
     def __bool__(self) -> bool:
         return bool(self._held)
 
     def check_in(self, model: bytes) -> bytes:
         def ticket_for(data: memoryview) -> Piece:
-            if len(data) < _LARGE_BYTES:
-                return data
-            ticket = os.urandom(_TICKET_BYTES)
-            self._held[ticket] = data
-            return ticket
+            return data if len(data) < LARGE_BYTES else self.hold(data)
 
         try:
             pieces = _spliced(memoryview(model), _PATH, ticket_for, len(model) // _BYTES_PER_FIELD)
         except (IndexError, KeyError):  # Malformed; protobuf will say so.
             self._held.clear()
-        return b"".join(pieces) if self._held else model
+        return b"".join(map(bytes, pieces)) if self._held else model
 
-    def claim(self, data: Piece) -> Piece:
+    def hold(self, data: memoryview | Deferred) -> bytes:
+        self._held[ticket := os.urandom(_TICKET_BYTES)] = data
+        return ticket
+
+    def claim(self, data: bytes | memoryview) -> Piece:
         """What the ticket stands for. Other data stands for itself."""
         return self._held.get(bytes(data), data) if len(data) == _TICKET_BYTES else data
 
-    def check_out(self, model: bytes) -> bytes | list[Piece]:
-        return _spliced(memoryview(model), _PATH, self.claim, len(model)) if self._held else model
+    def check_out(self, model: bytes) -> list[Piece]:
+        return _spliced(memoryview(model), _PATH, self.claim, len(model)) if self._held else [model]
 
 
 def _spliced(

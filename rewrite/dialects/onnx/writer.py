@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import count
 from typing import Any
 
 from onnx import (
@@ -14,6 +15,7 @@ from onnx import (
     ModelProto,
     NodeProto,
     SparseTensorProto,
+    TensorProto,
     ValueInfoProto,
     helper,
 )
@@ -23,6 +25,7 @@ from rewrite.dialects.onnx.declarations import (
     FREE_INITIALIZERS,
     is_reconciled,
     reconcile,
+    redeclare,
     unlist_initializers,
 )
 from rewrite.dialects.onnx.dtypes import DTYPE_OF_CODE, encode_type, numpy_dtype
@@ -30,8 +33,10 @@ from rewrite.dialects.onnx.reader import Header, imports_of
 from rewrite.dialects.onnx.schemas import Opsets, split_type
 from rewrite.dialects.onnx.weights import encode_tensor
 from rewrite.errors import RewriteError
-from rewrite.ir.graph import NOTHING, Block, Graph, Op, Value, Variable
+from rewrite.ir.graph import Block, Graph, Op, Value, Variable
 
+#: The local functions that a graph is saved with.
+Functions = Callable[[Graph], Sequence[FunctionProto]]
 _HAS_FUNCTIONS = 8  # The IR version.
 _ITEM_BYTES = {code: numpy_dtype(dtype).itemsize for code, dtype in DTYPE_OF_CODE.items()}
 
@@ -70,29 +75,42 @@ def _first_scan_output(body: Block) -> int:
     return len(body.outputs())
 
 
+def _name_apart(new: Sequence[NodeProto], counts: Counter[str]) -> None:
+    """onnxruntime refuses a graph in which two nodes have one name."""
+    for node in reversed(new):
+        if counts[stem := node.name] > 1:
+            counts[stem] -= 1
+            names = (f"{stem}_{number}" for number in count(counts[stem]))
+            node.name = next(name for name in names if name not in counts)
+            counts[node.name] = 1
+
+
 class Writer:
-    def __init__(self, opsets: Opsets) -> None:
-        self._opsets = opsets
+    def __init__(
+        self, opsets: Opsets, encode: Callable[[Any], TensorProto] = encode_tensor
+    ) -> None:
+        """`encode` makes the new initializers of the main graph."""
+        self._opsets, self._encode = opsets, encode
         self._new_domains: set[str] = set()
         self._has_constants = False
         self._renamed: dict[Variable, str] = {}
         #: About how many bytes the initializers hold.
         self.weight = 0
 
-    def model(
-        self, graph: Graph, shell: ModelProto, functions: Mapping[str, FunctionProto] = NOTHING
-    ) -> ModelProto:
+    def model(self, graph: Graph, shell: ModelProto, functions: Functions) -> ModelProto:
         model = ModelProto()
         model.CopyFrom(shell)
         self._block(graph.root, model.graph)
-        called = [each for op_type, each in functions.items() if graph.by_type.get(op_type)]
+        called = functions(graph)
+        del model.functions[:]
         model.functions.extend(called)
-        self._has_constants |= bool(called)
+        inputs = [v for v in graph.root.variables.values() if v.is_input]
+        self._has_constants |= bool(called) or any(v.native is not None for v in inputs)
         for domain in sorted(self._new_domains - imports_of(model).keys()):
             model.opset_import.add(domain=domain, version=self._opsets.versions.get(domain, 1))
         if self._has_constants and model.ir_version < FREE_INITIALIZERS:
             model.ir_version = FREE_INITIALIZERS
-            unlist_initializers(model.graph)
+            unlist_initializers(model.graph, {variable.name for variable in inputs})
             if not model.opset_import:
                 model.opset_import.add(domain="", version=1)
         if called:
@@ -130,7 +148,9 @@ class Writer:
         inputs = [
             v
             for n, v in block.variables.items()
-            if v.is_input or (n in listed and n in present) or block.receives(v)
+            if v.is_input
+            or (header and header.lists_weights and (v.first_name or n) in listed and n in present)
+            or block.receives(v)
         ]
         graph.input.extend(self._infos(inputs, block, listed))
         graph.output.extend(self._infos(block.outputs(), block, header.outputs if header else {}))
@@ -144,14 +164,13 @@ class Writer:
                 nodes.append(op.native)
         if header is not None and header.inner:
             present.update(v.name for v, value in block.last.items() if value.producer)
+            present.difference_update(v.name for v in block.variables.values() if v.first_name)
             present.difference_update(v.name for v in renamed if v.scope is block)
             graph.value_info.extend(
                 [i for i in header.inner if i.name in present or not block.graph.changed]
             )
-        if moved:  # An op that left a sub-block may have the name of one out here.
-            counts = Counter(node.name for node in nodes)
-            for node in (node for node in moved if counts[node.name] > 1):
-                node.ClearField("name")
+        if moved:
+            _name_apart(moved, Counter(node.name for node in nodes))
         if block.graph.changed and header is not None:
             self._reconcile(block, graph)
 
@@ -159,6 +178,10 @@ class Writer:
         """A runtime can infer more of the result than it could of the input."""
         variables = {self._name(variable): variable for variable in block.variables.values()}
         is_body = block.parent is not None
+        if any(each.is_input and each.declared for each in variables.values()):
+            for info, output in zip(graph.output, block.outputs(), strict=True):
+                if output.declared is None:
+                    redeclare(info, block.value_before(output, None).type)
         first_stacked = _first_scan_output(block) if is_body else 0
         sides = (
             (graph.value_info, False),
@@ -188,10 +211,12 @@ class Writer:
     ) -> Iterable[ValueInfoProto]:
         for variable in variables:
             info = ValueInfoProto()
-            if variable.name in stored:
-                info.CopyFrom(stored[variable.name])
-            elif (type := block.value_before(variable, None).type).dtype is not None:
-                info.type.CopyFrom(encode_type(type))
+            if (name := variable.first_name or variable.name) in stored:
+                info.CopyFrom(stored[name])
+            if variable.declared is not None or name not in stored:
+                type = variable.declared or block.value_before(variable, None).type
+                if type.dtype is not None:
+                    info.type.CopyFrom(encode_type(type))
             info.name = self._name(variable)
             yield info
 
@@ -207,13 +232,18 @@ class Writer:
                 continue
             value = block.last.get(variable)
             if not (value and value.readers) and not (
-                variable.is_input or variable.is_output or name in idle
+                variable.is_input
+                or variable.is_output
+                or (variable.first_name or name) in idle
+                or variable.declared
             ):
                 continue
             written.add(name)
-            self._has_constants |= not variable.is_input and name not in listed
+            self._has_constants |= (
+                not variable.is_input and (variable.first_name or name) not in listed
+            )
             if stored is None:
-                stored = encode_tensor(variable.contents, name)
+                stored = (encode_tensor if block.parent else self._encode)(variable.contents)
             if isinstance(stored, SparseTensorProto):
                 graph.sparse_initializer.append(stored)
                 tensor = graph.sparse_initializer[-1].values
@@ -236,9 +266,16 @@ class Writer:
             self._new_domains.add(domain)
             if domain:
                 node.domain = domain
+            if op.origin is not None:
+                node.metadata_props.extend(op.origin.metadata_props)
+                if op.origin.doc_string:
+                    node.doc_string = op.origin.doc_string
         else:
             node.CopyFrom(op.native)
             del node.input[:], node.output[:]
+            self._new_domains.add(node.domain if node.domain != "ai.onnx" else "")
+        if op.name is not None:
+            node.name = op.name
         node.input.extend(self._names(op.operands))
         node.output.extend(self._names(op.results))
         if isinstance(op.attrs, attributes.StoredAttributes) and op.native is not None:

@@ -13,6 +13,7 @@ from rewrite.runtime.trial import Trial, Verdict
 
 class PaddleRuntime(Runtime):
     name = "Paddle"
+    verifies_each_firing = False
 
     def run(self, graph: Graph, inputs: Sequence[Arrays]) -> Sequence[Arrays | Failure]:
         root = graph.root

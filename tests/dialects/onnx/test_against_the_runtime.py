@@ -27,4 +27,4 @@ def test_the_sweep_finds_what_is_disputed(op, monkeypatch):
 def test_the_pipeline_keeps_the_results_of_grown_models():
     fired = Counter()
     assert [fault for seed in range(150) for fault in onnx_fuzz.faults(seed, fired)] == []
-    assert len(fired) > 35
+    assert len(fired) > 55

@@ -2,6 +2,7 @@ import onnx
 import pytest
 
 import rewrite
+from rewrite.cli import main
 from rewrite.dialects.onnx import Onnx
 from tests.support.onnx_models import model
 
@@ -59,3 +60,42 @@ def test_a_model_that_does_not_run_cannot_be_verified(differences):
 def test_the_inputs_that_do_run_are_compared(differences):
     bodies = (f"t = OptionalGetElement(x) u = Add(t, w) y = {op}(u)" for op in ("Neg", "Abs"))
     assert differences(*bodies, inputs="optional(float[3]) x")
+
+
+def verified(tmp_path, capsys, text):
+    body = "t = Neg(x) u = Neg(t) v = Exp(u) w = Abs(v) y = Relu(w)"
+    onnx.save(model(f"(float[n, 3] x) => (float[n, 3] y) {{ {body} }}"), tmp_path / "in.onnx")
+    (tmp_path / "r.rule").write_text(f"dialect onnx\n{text}")
+    files = [str(tmp_path / name) for name in ("r.rule", "in.onnx", "out.onnx", "page.html")]
+    code = main(["apply", *files[:2], "-o", files[2], "--verify", "--html", files[3]])
+    return code, "".join(capsys.readouterr())
+
+
+def test_the_first_rule_that_changes_the_outputs_is_named(tmp_path, capsys):
+    text = (
+        "rule twice: Neg(Neg(x)) => x\nrule wrong: Exp(x) => Cosh(x)\n"
+        "rule last: Relu(Abs(x)) => Abs(x)"
+    )
+    code, said = verified(tmp_path, capsys, text)
+    assert code == 1
+    assert "it first differs after `wrong`, firing 2 of 3" in said
+
+
+RENAME = """rule r {
+  set value("x").shape = [4, 3]
+  set value("x").name = "a"
+  set value("y").name = "b"
+  set value("t").is_output = true
+}
+"""
+
+
+def test_a_new_interface_is_followed(tmp_path, capsys):
+    code, said = verified(tmp_path, capsys, RENAME)
+    assert code == 0
+    assert "not compared, as only one of the two has it: t" in said
+
+
+def test_a_fault_is_found_behind_a_new_interface(tmp_path, capsys):
+    code, said = verified(tmp_path, capsys, RENAME + "rule wrong: Exp(x) => Cosh(x)")
+    assert (code, "after `wrong`" in said) == (1, True)

@@ -213,3 +213,75 @@ def test_an_encoder_is_fused_in_opset_23():
         "Unsqueeze MatMul Add Split ReduceMax Max Sub Sub Shape Concat Expand "
         "Attention Add LayerNormalization Gelu"
     )
+
+
+def test_a_decoder_layer_with_a_cache():
+    inputs = """float[b, s, 8] x, float[b, s, 2] turns, float[b, 1, p, 4] past_k,
+        float[b, 1, p, 4] past_v"""
+
+    def rotated(name):
+        return f"""{name}a = Slice({name}4, at0, at2, last) {name}b = Slice({name}4, at2, at4, last)
+        {name}n = Neg({name}b) {name}t = Concat<axis = -1>({name}n, {name}a)
+        {name}c = Mul({name}4, cos) {name}s = Mul({name}t, sin) {name}r = Add({name}c, {name}s)"""
+
+    def heads(name):
+        return f"""{name}2 = MatMul(n, w{name}) {name}3 = Reshape({name}2, cut_{name})
+        {name}4 = Transpose<perm = [0, 2, 1, 3]>({name}3)"""
+
+    def repeated(name):
+        return f"""{name}1 = Unsqueeze({name}, at2) {name}2 = Expand({name}1, twice)
+        {name}3 = Reshape({name}2, merged)"""
+
+    body = f"""square = Pow(x, two) mean = ReduceMean(square, last) sum = Add(mean, two)
+        root = Sqrt(sum) factor = Reciprocal(root) bare = Mul(x, factor) n = Mul(scale, bare)
+        both = Concat<axis = -1>(turns, turns) angles = Unsqueeze(both, at1)
+        cos = Cos(angles) sin = Sin(angles)
+        {heads("q")} {heads("k")} {heads("v")} {rotated("q")} {rotated("k")}
+        z = Concat<axis = 2>(past_k, kr) values = Concat<axis = 2>(past_v, v4)
+        batch = Shape<end = 1>(x) old = Shape<start = 2, end = 3>(past_k)
+        new = Shape<start = 1, end = 2>(x) total = Add(old, new)
+        merged = Concat<axis = 0>(batch, at2, total, at4)
+        {repeated("z")} {repeated("values")}
+        zt = Transpose<perm = [0, 1, 3, 2]>(z3) products = MatMul(qr, zt)
+        scores = Div(products, two) weights = Softmax(scores) mixed = MatMul(weights, values3)
+        rows = Transpose<perm = [0, 2, 1, 3]>(mixed) y = Reshape(rows, joined)"""
+    lists = {f"at{n}": [n] for n in (0, 1, 2, 4)} | {"last": [-1], "twice": [1, 1, 2, 1, 1]}
+    lists |= {"cut_q": [0, 0, 2, 4], "cut_k": [0, 0, 1, 4], "cut_v": [0, 0, 1, 4]}
+    weights = {"wq": (8, 8), "wk": (8, 4), "wv": (8, 4), "scale": (8,), "joined": [0, 0, 8]}
+    found = left(inputs, [3, 4], body, 23, **lists, **weights, **floats(two=2)).split()
+    on_the_angles = "Concat", "Unsqueeze", "Cos", "Sin", "Slice", "Squeeze"
+    assert [each for each in found if each not in on_the_angles] == [
+        "RMSNormalization", "MatMul", "Split", "RotaryEmbedding", "RotaryEmbedding", "Attention",
+    ]  # fmt: skip
+    unequal = body.replace("(turns, turns)", "(turns, back)").replace(
+        "both =", "back = Neg(turns) both ="
+    )
+    assert "Rotary" not in left(inputs, [3, 4], unequal, 23, **lists, **weights, **floats(two=2))
+
+
+@pytest.mark.parametrize(("keys", "is_fused"), [("256", True), ("257", False), ("t", True)])
+def test_a_soft_cap_is_fused_only_where_it_may_pay(keys, is_fused):
+    inputs = f"float[1, 1, 2, 4] q, float[1, 1, 4, {keys}] kt, float[1, 1, {keys}, 4] v"
+    body = """p = MatMul(q, kt) a = Div(p, c) b = Tanh(a) s = Mul(b, c) w = Softmax(s)
+              y = MatMul(w, v)"""
+    assert ("Attention" in left(inputs, [4], body, 23, **floats(c=5))) == is_fused
+
+
+@pytest.mark.parametrize(
+    ("body", "wanted"),
+    [
+        ("p = MatMul(x, w) t = Add(p, b) u = Mul(t, b) y = Add(u, b)", "Gemm"),
+        ("t = Gemm<beta = 2.0>(x, w, b) y = BatchNormalization(t, b, b, b, b)", "Gemm"),
+        ("p = MatMul(x, w) t = Mul(p, b) y = Add(t, p)", "MatMul Mul Add"),
+        ("t = Min(x, high) y = Max(t, low)", "Clip"),
+        ("t = Min(x, low) y = Max(t, high)", "Min Max"),
+    ],
+)
+def test_what_follows_a_dense_layer(body, wanted):
+    assert left("float[n, 3] x", [2], body, w=(3, 3), b=(3,), **floats(low=-1, high=1)) == wanted
+
+
+def test_a_weight_that_is_cut_into_slices_is_folded_whatever_its_size():
+    body = "a = Slice(w, at0, mid) b = Slice(w, mid, end) p = Add(x, a) y = Mul(p, b)"
+    bounds = {"at0": [0], "mid": [300_000], "end": [600_000]}
+    assert left("float[1] x", [1], body, w=(600_000,), **bounds) == "Add Mul"
