@@ -106,6 +106,8 @@ def slices(m, x, dims):
 @motif
 def split_and_join(m, x, dims):
     attrs = {"num_outputs": 2} if m.opset >= 18 else {}
+    if any(node.op_type == "If" for node in m.nodes):  # Its rank may vary, and with it the axis.
+        x, dims = m.input(["b", "s", 4]), [None, None, 4]
     parts = m.op("Split", x, axis=len(dims) - 1, results=2, **attrs)
     axis = -1  # Along another, parts of unlike sizes are invalid, yet the runtime may join them.
     if m.chance(0.3):
@@ -300,7 +302,7 @@ def sum_of_dims(m, x, dims):
     length = m.op(m.pick(["Add", "Add", "Mul"]), m.dim(x, axis), m.dim(other, axis))
     positions = m.slice(m.const(np.arange(m.pick([4, 64]), dtype="f")), 0, 99, 0)
     steps = m.op("Slice", positions, [m.pick([0, 1])], length) if m.opset >= 10 else positions
-    both = m.op("Concat", x, other, axis=axis)
+    both = m.op("Concat", x, m.op("Neg", x), axis=axis)
     return m.op("Add", both, m.op("Cast", m.op("Size", steps), to=TensorProto.FLOAT))
 
 
