@@ -130,6 +130,17 @@ def minilm(oracle: Path, scratch: Path) -> Rows:
     yield faster("`onnx.optimize` on MiniLM", mine["total_s"], "onnxscript", theirs["total_s"], 2)
 
 
+def beside_pytorch(oracle: Path, scratch: Path) -> Rows:
+    for count, tool, peer, target in [
+        (1, "replace_pattern", "`replace_pattern`", 1.5),
+        (100, "inductor", "Inductor's matcher", 1),
+    ]:
+        runs = (measured(HERE / "torch_rewrites.py", each, count) for each in ("rewrite", tool))
+        mine, theirs = (run["total_s"] for run in runs)
+        among = f", among {count} rules" * (count > 1)
+        yield faster(f"a torch rule, 10,000 nodes{among}", mine, peer, theirs, target)
+
+
 def scaling(oracle: Path, scratch: Path) -> Rows:
     small, large = (fused(oracle, scratch, "gemm", ops) for ops in (10_000, 100_000))
     yield growth("gemm, 100,000 ops", small["total_s"], large["total_s"])
@@ -192,6 +203,7 @@ GROUPS: dict[str, Callable[[Path, Path], Rows]] = {
     "paddle": beside_paddle,
     "onnxscript": beside_onnxscript,
     "minilm": minilm,
+    "pytorch": beside_pytorch,
     "command": whole_command,
     "editing": editing,
     "scaling": scaling,
@@ -207,6 +219,7 @@ if __name__ == "__main__":
         "shapes",
         "minilm",
         "editing",
+        "pytorch",
     }:
         parser.error(f"{args.oracle} lacks the reference scripts; name their folder with --oracle")
     print("| Work | rewrite | Beside | Ratio | Target |\n|---|---|---|---|---|")

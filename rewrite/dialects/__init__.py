@@ -4,4 +4,4 @@
 SETTING_FLAGS = {"opset": "the ONNX opset (the newest that runs)"}
 
 #: Which dialect to ask first about a file, so that the others' libraries need not be imported.
-SUFFIXES = {".onnx": "onnx", ".pdmodel": "paddle"}
+SUFFIXES = {".onnx": "onnx", ".pdmodel": "paddle", ".pt2": "torch"}

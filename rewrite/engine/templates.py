@@ -39,7 +39,7 @@ class Template:
         self._op, head = op, op.head
         self._type = compile_value(head.computed or r.Literal(head.span, head.types[0]))
         self._operands = _Ports(op.operands, _operand)
-        self._rest = [guarded(_as_attrs, rest, compile_value(rest)) for rest in op.rest]
+        self._rest = [_attributes(rest) for rest in op.rest]
         self._attrs = [(attribute, _optional(attribute.value)) for attribute in op.attrs]
         self._stated = {attribute.label for attribute in op.attrs}
         self.results = None if op.results is None else Results(op.results)
@@ -129,25 +129,34 @@ def attribute_value(
     if holds_unknown(value):
         raise NoValue
     try:
-        return dialect.attribute(op_type, where.label, _plain(value))
+        return dialect.attribute(op_type, where.label, _plain(value, dialect))
     except FAULTS as error:
         raise fault(error, where) from None
 
 
-def _plain(data: Any) -> Any:
+def _plain(data: Any, dialect: Any) -> Any:
     if type(data) is tuple:
-        return tuple(map(_plain, data))
-    if isinstance(data, Op | Value):
+        return tuple(_plain(item, dialect) for item in data)
+    if isinstance(data, Op) or (isinstance(data, Value) and not dialect.attrs_hold_values):
         raise TypeError(f"an attribute cannot hold {kind_of(data)}; use `.name` or `.const`")
     return data.item() if is_array(data) and type(data).__name__ != "ndarray" else data
 
 
-def _as_attrs(data: Any) -> dict[str, Any]:
+def _attributes(expr: r.Expr) -> Evaluate:
+    evaluate = compile_value(expr)
+    return guarded(
+        lambda given: _as_attrs(*given),
+        expr,
+        lambda env: (evaluate(env), env[CONTEXT].graph.dialect),
+    )
+
+
+def _as_attrs(data: Any, dialect: Any) -> dict[str, Any]:
     if data is None:
         return {}
     if type(data) is not dict or not all(type(name) is str for name in data):
         raise TypeError(f"`**` takes attributes by name, not {kind_of(data)}")
-    return {name: _plain(value) for name, value in data.items() if value is not None}
+    return {name: _plain(value, dialect) for name, value in data.items() if value is not None}
 
 
 def _optional(expr: r.Expr) -> Evaluate:

@@ -99,7 +99,7 @@ class _Printer:
         return f"{word} {name}: {type_text(type)}"
 
     def op(self, op: Op) -> str:
-        dialect, arguments = op.block.graph.dialect, _side(op.operands, op.operand_ports)
+        dialect, arguments = op.block.graph.dialect, _side(op.operands, _operand_ports(op))
         for name, value in op.attrs.items():
             idle = name in dialect.incidental or same(value, dialect.default(op, name))
             if self._whole or not idle:
@@ -124,6 +124,8 @@ class _Printer:
         if isinstance(data, Mapping):
             pairs = (f"{self.data(key)}: {self.data(item)}" for key, item in data.items())
             return f"{{{', '.join(pairs)}}}"
+        if isinstance(data, Value):
+            return f"%{name_text(data.name)}"
         if isinstance(data, Block):
             inner = "".join(f"  {line}\n" for line in self.block(data)) if self._nested else None
             return "block {...}" if inner is None else f"block {{\n{inner}}}"
@@ -139,6 +141,14 @@ class _Printer:
         else:
             items = [self.data(_plain(item)) for item in flat.tolist()]
         return f"{type_text(type)}({', '.join(items)})"
+
+
+def _operand_ports(op: Op) -> Ports | None:
+    """A dialect that works them out needs them said only where a list stands beside others."""
+    dialect = op.block.graph.dialect
+    spec = dialect.op_spec(op.type) if dialect.has_views else None
+    is_plain = spec is not None and (not spec.lists or len(spec.operands) == 1)
+    return None if is_plain else op.operand_ports
 
 
 def _is_small(type: TensorType) -> bool:

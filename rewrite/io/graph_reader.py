@@ -68,6 +68,8 @@ class _Reader:
         self._source, self._defaults, self._deepest = source, defaults, limit("nesting")
         #: The outputs of finished sub-blocks. A later sub-block may read them by name.
         self._escaped: dict[str, Variable] = {}
+        #: Of the op whose attributes are being read.
+        self._present: Builder | None = None
 
     def read(
         self,
@@ -89,6 +91,7 @@ class _Reader:
             raise self._error(f"these settings do not fit: {error}", settings[0]) from None
         self._root = Builder(graph.root)
         self._body(self._root, body, 0)
+        graph.dialect.complete(graph)
         return graph
 
     def _body(self, builder: Builder, body: Any, depth: int) -> Block:
@@ -138,12 +141,14 @@ class _Reader:
         operands, operand_ports = self._side(left.children, builder, self._operand)
         attrs = {}
         for label, data in (each.children for each in left.children if _is(each, "attribute")):
+            self._present = builder
             name, value = self._text(label), self._data(data, builder, depth)
             try:
                 as_it_is = isinstance(value, Opaque) or blocks_in({name: value})
                 attrs[name] = value if as_it_is else dialect.attribute(op_type, name, value)
             except (TypeError, ValueError) as error:
                 raise self._error(str(error), label) from None
+        self._present = None
         named = right.children if right else []
         for each in named:
             if _is(each, "attribute"):
@@ -211,6 +216,16 @@ class _Reader:
                 return self._body(builder.sub_block(), first, depth + 1)
             case "block":
                 raise self._error("a block is an op's attribute, or in a list of blocks", node)
+            case "value" if self._present is None:
+                raise self._error("only an op's attribute can hold a value", node)
+            case "value" if self._present:
+                block = self._present.block
+                if not block.graph.dialect.attrs_hold_values:
+                    message = (
+                        f"in the {block.graph.dialect.name} dialect, no attribute holds a value"
+                    )
+                    raise self._error(message, node)
+                return block.value_before(self._operand(node.children[0], self._present), None)
             case "array":
                 return self._array(node, depth)
         of_blocks = node.data == "list" and all(_is(each, "block") for each in node.children)

@@ -94,3 +94,15 @@ def blocks_in(attrs: Mapping[str, Any]) -> tuple[Block, ...]:
         elif isinstance(value, tuple) and value and isinstance(value[0], Block):
             found += value
     return tuple(found)
+
+
+def values_in(attrs: Mapping[str, Any]) -> list[Value]:
+    held = (item for data in attrs.values() for item in (data if type(data) is tuple else [data]))
+    return [item for item in held if type(item) is Value]
+
+
+def substituted(data: Any, new: Mapping[Any, Any]) -> Any:
+    """An attribute with other values or blocks in the place of those that it holds."""
+    if type(data) is tuple:
+        return tuple(substituted(item, new) for item in data)
+    return new.get(data, data) if type(data) in (Value, Block) else data

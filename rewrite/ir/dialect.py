@@ -31,6 +31,32 @@ class Effects:
     writes: Sequence[Variable | str] = ()
 
 
+@frozen
+class Memory:
+    """What an op does with its operands' memory, beside reading it."""
+
+    #: Each result that shares memory with an operand, and that operand.
+    views: Sequence[tuple[Value, Value]] = ()
+    #: The operands that it changes in place.
+    writes: Sequence[Value] = ()
+    #: It depends on which tensor an operand is, or where that lies, and not only on what it holds.
+    is_placed: bool = False
+
+    def values(self, op: Op) -> list[Value]:
+        placed = filter(None, op.operands) if self.is_placed else ()
+        return [*(value for pair in self.views for value in pair), *self.writes, *placed]
+
+
+@frozen
+class Call:
+    """A new op as a rule gives it, or as the dialect has completed it."""
+
+    type: str
+    operands: Sequence[Value | None]
+    ports: Ports | None
+    attrs: Mapping[str, Any]
+
+
 class Dialect(ABC):
     """An instance serves one program and its parts. One made with no arguments checks rules."""
 
@@ -52,6 +78,10 @@ class Dialect(ABC):
     incidental: ClassVar[frozenset[str]] = frozenset()
     #: Types follow from the ops, so a rewrite can change those downstream of it.
     infers_types: ClassVar[bool] = False
+    #: Ops make views and write in place, as `memory` tells. Each op is then `resolve`d too.
+    has_views: ClassVar[bool] = False
+    #: An attribute may hold values, such as a size that is computed at run time.
+    attrs_hold_values: ClassVar[bool] = False
     #: Ops have names, which rules can read and set, and which new ops inherit.
     names_ops: ClassVar[bool] = False
     #: Parameters that every rule file of the dialect takes, with their types. `read` gets them.
@@ -170,6 +200,10 @@ class Dialect(ABC):
         known = self.op_types()
         return known is None or op_type in known
 
+    def overloads(self, op_type: str) -> Sequence[str]:
+        """The op types that a name in a rule stands for."""
+        return (op_type,)
+
     def op_spec(self, op_type: str) -> OpSpec | None:
         """Override this, and read it through `spec_of`."""
         return None
@@ -201,6 +235,24 @@ class Dialect(ABC):
 
     def effects(self, op: Op) -> Effects | None:
         return None
+
+    def memory(self, op: Op) -> Memory | None:
+        """Where `has_views`. None if its results are new, and it only reads its operands."""
+        return None
+
+    def resolve(self, call: Call) -> Call:
+        """Where `has_views`: choose a new op's overload, and lay its operands out."""
+        return call
+
+    def check_layouts(self, edit: Any) -> Iterable[Op]:
+        """Where `has_views`: refuse an `Edit` that would make an op fail, or change a type.
+
+        Returns the other ops whose `memory` may have changed with it.
+        """
+        return ()
+
+    def complete(self, graph: Graph) -> None:  # noqa: B027 - optional
+        """Work out what `read` would have, for a graph that comes from text or the tester."""
 
     def serves(self, op: Op) -> bool:
         """Whether the op's sub-blocks run on a message, not as part of the op."""

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from rewrite.ir import hidden, order
-from rewrite.ir.build import blocks_in
-from rewrite.ir.dialect import spec_of
+from rewrite.ir import aliasing, hidden, order
+from rewrite.ir.build import blocks_in, values_in
+from rewrite.ir.dialect import Call, spec_of
 from rewrite.ir.equality import same, same_ops
 from rewrite.ir.erasure import Erasure
-from rewrite.ir.graph import Block, Graph, Op, Ports, Value, ports_of, program_order
+from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable, ports_of, program_order
 from rewrite.ir.journal import Journal
 from rewrite.ir.place import Place
 from rewrite.ir.project import Projection
@@ -24,6 +24,11 @@ from rewrite.ir.refusal import Refusal
 from rewrite.ir.types import TensorType
 
 _is_alive = attrgetter("alive")
+
+
+def _may_write(op: Op) -> bool:
+    memory = op.block.graph.dialect.memory(op) if op.alive else None
+    return bool(memory and memory.writes) or any(v.variable.storage for v in op.hidden_writes)
 
 
 class Edit:
@@ -37,6 +42,12 @@ class Edit:
         self._fresh: dict[Value, None] = {}
         self._nested: dict[Block, list[Op]] = {}
         self._makes_ops = False
+        #: Each value that was redirected, with the one in its place.
+        self.redirected: list[tuple[Value, Value]] = []
+        #: Each output that has taken the place of another, with that one.
+        self.new_outputs: dict[Variable, Variable] = {}
+        #: The ops with other attributes, and the new ones that are there to overwrite something.
+        self.reworked: list[Op] = []
 
     # New things
 
@@ -118,12 +129,17 @@ class Edit:
         if dialect.has_ports:
             operand_ports = operand_ports or self.name_ports(type, "operands", len(operands))
             result_ports = result_ports or self.name_ports(type, "results", len(results))
+        elif dialect.has_views:
+            call = dialect.resolve(Call(type, operands, operand_ports, attrs))
+            type, operands, operand_ports, attrs = call.type, call.operands, call.ports, call.attrs
         reads = [value and self._reach(value, block) for value in operands]
         op = Op(type, block, reads, [], attrs, operand_ports, result_ports, changed=True)
         journal.link(op, place.successor(reads, self.created))
         journal.undo.append((setattr, op, "alive", False))
         journal.placed[op] = self.created[op] = None
         journal.add_reads(op)
+        for value in values_in(attrs) if dialect.attrs_hold_values and attrs else ():
+            journal.add_hidden_read(op, self._reach(value, block))
         unwritten = [value for value in results if value in self._fresh] if self._fresh else []
         for result in results:
             op.results.append(result and self._define(op, result, take_over))
@@ -135,6 +151,11 @@ class Edit:
             hidden.attach(journal, op, replaced)
         if unwritten:
             dialect.declare_results(op, [v.variable for v in unwritten if v and v.producer is op])
+        if dialect.has_views:
+            overwrites = not place.replaces and (place.is_stated or not self.erasure.consumed)
+            donors = [*replaced, *self.created] if replaced else []
+            if aliasing.add_writer(journal, op, donors, overwrites):
+                self.reworked.append(op)
         return op
 
     def name_ports(self, type: str, side: str, count: int) -> Ports:
@@ -217,9 +238,12 @@ class Edit:
         if value is None:
             del attrs[name]
         self.journal.set(op, "attrs", attrs)
+        for held in values_in({name: value}):
+            self.journal.add_hidden_read(op, self._reach(held, op.block))
         self.journal.set(op, "changed", True)
         hidden.refresh(self.journal, op)
         self.altered[op] = None
+        self.reworked.append(op)
 
     def set_name(self, op: Op, name: Any) -> None:
         if not isinstance(name, str):
@@ -297,6 +321,8 @@ class Edit:
         if not self._changes_anything(erased, moved):
             journal.roll_back()
             return False
+        if graph.dialect.has_views:
+            self._settle_memory()
         if erased and graph.dialect.names_ops:
             self._hand_on_origins(erased)
         index = graph.by_type
@@ -312,6 +338,13 @@ class Edit:
 
     def roll_back(self) -> None:
         self.journal.roll_back()
+
+    def _settle_memory(self) -> None:
+        altered = (each for each in self.altered if type(each) is Op)
+        ops = [*self.created, *altered, *self.erasure.gone, *self.graph.dialect.check_layouts(self)]
+        on_purpose = [op for op in (*self.reworked, *self.erasure.dropped) if _may_write(op)]
+        changes = aliasing.Changes(ops, self.redirected, self.new_outputs, on_purpose)
+        aliasing.settle(self.journal, changes)
 
     def _hand_on_origins(self, erased: list[Op]) -> None:
         """An op that takes over a result takes its writer's name. Other new ops get one like it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from importlib import import_module
 from operator import attrgetter
@@ -52,6 +52,9 @@ class Variable:
     wanted_name: str | None = None  # Taken in a part where it is free.
     first_name: str | None = None  # What it was called, if a rule has renamed it.
     declared: TensorType | None = None  # What a rule has declared, where types are inferred.
+    #: All that share its memory, itself too. None if it is alone, and never written in place.
+    storage: tuple[Variable, ...] | None = None
+    buffer: Hashable = None  # The same for inputs that overlap.
 
     def __repr__(self) -> str:
         return f"<variable {self.name}>"
@@ -123,7 +126,12 @@ class Value:
         """Whether the block's exit reads this value."""
         variable = self.variable
         seen_outside = variable.is_output or (
-            self.producer is not None and (variable.persistable or variable.scope is not self.block)
+            self.producer is not None
+            and (
+                variable.persistable
+                or variable.scope is not self.block
+                or (variable.is_input and variable.storage is not None)
+            )
         )
         return seen_outside and not variable.is_resource and self.next_writer is None
 

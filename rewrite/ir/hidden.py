@@ -100,8 +100,9 @@ def refresh(journal: Journal, op: Op) -> None:
     """Follow a change to the op's attributes or operands."""
     hidden = hidden_uses(op)
     for value in [v for v in op.hidden_writes if v.variable not in hidden.writes]:
-        journal.remove(op.hidden_writes, value)
-        journal.retract(value)
+        if value.variable.storage is None:  # Writes in place are `aliasing`'s affair.
+            journal.remove(op.hidden_writes, value)
+            journal.retract(value)
     for value in [v for v in op.hidden_reads if v.variable not in hidden.reads]:
         journal.drop_hidden_read(op, value)
     attach(journal, op)

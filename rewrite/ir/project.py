@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from rewrite.ir.build import Builder
+from rewrite.ir.aliasing import link_storages
+from rewrite.ir.build import Builder, substituted
 from rewrite.ir.graph import Block, Graph, Op, Value, Variable
 
 
@@ -24,7 +25,7 @@ class Projection:
             scope = self.blocks.get(original.scope)
             twin = self.variables[original] = original.copy_to(scope) if scope else original
             if scope:  # A dialect may look it up by name as soon as its reader is added.
-                scope.variables[twin.name] = twin
+                scope.variables[twin.name], twin.storage = twin, None
         return twin
 
     def copy_block(self, original: Block, target: Block, ops: Iterable[Op] | None = None) -> Block:
@@ -48,6 +49,8 @@ class Projection:
             if original.listed_outputs is not None:
                 kept = [v for v in original.listed_outputs if v in self.variables]
                 target.listed_outputs = list(map(self.variable, kept))
+            if target.graph.dialect.has_views:
+                link_storages(target)
 
     def copy_sub_blocks(
         self, op: Op, parent: Block
@@ -56,7 +59,7 @@ class Projection:
         if not op.blocks:
             return op.attrs, {}
         blocks = {b: self.copy_block(b, Block(parent.graph, parent, b.native)) for b in op.blocks}
-        return {name: _with_blocks(value, blocks) for name, value in op.attrs.items()}, blocks
+        return {name: substituted(value, blocks) for name, value in op.attrs.items()}, blocks
 
     def _copy_op(self, op: Op, builder: Builder) -> None:
         target = builder.block
@@ -65,6 +68,8 @@ class Projection:
         for value in op.hidden_reads:
             if not value.variable.is_resource and self._still_read(value, blocks):
                 self._reach(value, target)
+        if op.hidden_reads and target.graph.dialect.attrs_hold_values:
+            attrs = {name: substituted(data, self.values) for name, data in attrs.items()}
         results = [self.variable(value.variable) if value else None for value in op.results]
         twin = self.ops[op] = builder.add(
             op.type,
@@ -87,6 +92,8 @@ class Projection:
             for value in op.hidden_writes:
                 if copy := written.get(self.variables.get(value.variable, value.variable)):
                     self._pair(value, copy)
+                elif value.previous in self.values and value.variable.storage:
+                    self.values[value] = self.values[value.previous]  # Linked anew at the end.
         for earlier in filter(None, map(self.ops.get, op.follows)):
             twin.follows = twin.follows or {}
             earlier.precedes = earlier.precedes or {}
@@ -101,6 +108,10 @@ class Projection:
 
     def _reach(self, value: Value, target: Block) -> Variable:
         """Make the value its variable's latest. It is `missing` if another part makes it."""
+        while value not in self.values and value.previous and value.variable.storage:
+            if value.producer not in self.ops:
+                break
+            value = value.previous
         twin = self.values.get(value)
         if twin is None:
             if value.producer is not None and value.block.graph.dialect.single_assignment:
@@ -117,12 +128,6 @@ class Projection:
         self.values[value] = twin
         if value.notes:
             twin.notes = dict(value.notes)
-
-
-def _with_blocks(value: Any, blocks: Mapping[Block, Block]) -> Any:
-    if isinstance(value, tuple):
-        return tuple(_with_blocks(item, blocks) for item in value)
-    return blocks[value] if isinstance(value, Block) else value
 
 
 def _project(graph: Graph, projection: Projection, ops: Iterable[Op] | None = None) -> Graph:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 from rewrite.ir import hidden
+from rewrite.ir.build import substituted
 from rewrite.ir.erasure import Erasure
-from rewrite.ir.graph import Graph, Op, Value, Variable, program_order
+from rewrite.ir.graph import Block, Graph, Op, Value, Variable, program_order
 from rewrite.ir.journal import Journal
 from rewrite.ir.place import Place
 from rewrite.ir.refusal import Refusal
@@ -20,6 +21,10 @@ class Edit(Protocol):
     erasure: Erasure
     created: Any
     altered: Any
+    redirected: list[tuple[Value, Value]]
+    new_outputs: dict[Variable, Variable]
+
+    def fresh(self, block: Block, name: str) -> Value: ...
 
     def copy(self, source: Value, target: Value, place: Place) -> Op: ...
 
@@ -33,9 +38,15 @@ def redirect(edit: Edit, old: Value, new: Value, chosen: list[Op] | None) -> Non
         readers = [op for op in old.readers if op not in edit.created]
     else:
         readers = [op for op in dict.fromkeys(chosen) if op in old.readers]
-    by_name = []
+    by_name, dialect = [], edit.graph.dialect
+    edit.redirected.append((old, new))
     for op in sorted(readers, key=program_order):
         if new.variable is old.variable or old not in op.hidden_reads:
+            journal.reread(op, old, new)
+        elif dialect.attrs_hold_values:
+            attrs = {name: substituted(data, {old: new}) for name, data in op.attrs.items()}
+            journal.set(op, "attrs", attrs)
+            journal.set(op, "changed", True)
             journal.reread(op, old, new)
         elif _can_redirect_inside(op, old.variable, new.variable):
             _redirect_inside(edit, op, old, new)
@@ -50,7 +61,10 @@ def redirect(edit: Edit, old: Value, new: Value, chosen: list[Op] | None) -> Non
             raise Refusal(f"{by_name[0]} reads {old.name} by its name")
     elif new is old.previous:
         edit.erasure.spare.add(old)
-    elif edit.graph.dialect.single_assignment and not by_name:
+    elif dialect.has_views:
+        if old.exits and old.variable.is_output:
+            _hand_on_output(edit, old, new)
+    elif dialect.single_assignment and not by_name:
         if old.exits:
             _hand_on_name(edit, old, new)
     elif by_name or old.exits:
@@ -90,6 +104,29 @@ def _hand_on_name(edit: Edit, old: Value, new: Value) -> None:
         edit.altered[new] = None
     else:
         edit.copy(new, journal.splice(Value(output, block)), Place(block, behind=old.producer))
+
+
+def _hand_on_output(edit: Edit, old: Value, new: Value) -> None:
+    """The same where a variable can have further values: the two variables swap their names."""
+    journal, block, output = edit.journal, old.block, old.variable
+    if old.producer is None:
+        return
+    if new.producer is None or new.exits or new.next or new.variable.is_output:
+        (new,) = edit.copy(
+            new, edit.fresh(block, output.name), Place(block, behind=old.producer)
+        ).writes()
+    else:
+        edit.altered[new] = None
+    heir = new.variable
+    for op in (op for each in (heir, output) for v in block.values(each) for op in v.readers):
+        journal.set(op, "changed", True)
+    edit.new_outputs[heir] = edit.new_outputs.pop(output, output)
+    for variable, name, is_output in ((heir, output.name, True), (output, heir.name, False)):
+        journal.set(variable, "name", name)
+        journal.set(variable, "is_output", is_output)
+        journal.put(block.variables, name, variable)
+    listed = [heir if each is output else each for each in block.listed_outputs or ()]
+    journal.set(block, "listed_outputs", listed)
 
 
 def _rename(journal: Journal, value: Value, variable: Variable) -> None:

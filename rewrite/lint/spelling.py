@@ -117,6 +117,9 @@ def _compared(comparison: r.Compare, file: CheckedFile) -> Iterator[Diagnostic]:
                 hint = did_you_mean(text, dialect.op_types() or ())
                 message = f"the {dialect.name} dialect has no op `{text}`"
                 yield Diagnostic(message, each.span, hint, "warning")
+            elif "type" in labels and text not in (overloads := dialect.overloads(text)):
+                hint = f'write "{overloads[0]}", or test `op.type in` a `pattern` that names {text}'
+                yield Diagnostic("an op's type names its overload", each.span, hint, "warning")
             elif "dtype" in labels and text not in DTYPES and text.lower() in _OTHER_SPELLINGS:
                 hint = f"write `{_OTHER_SPELLINGS[text.lower()]}`"
                 yield Diagnostic(f"no dtype is spelled `{text}`", each.span, hint, "warning")

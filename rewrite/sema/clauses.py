@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import Factory, define, evolve
 
 from rewrite.errors import RewriteError, Source, did_you_mean
+from rewrite.io.files import shipped
 from rewrite.sema import rule_ir as r
 from rewrite.sema.expressions import is_blank, lower_value
 from rewrite.sema.grouping import lower_group, with_keys_named
@@ -136,7 +137,10 @@ class ClauseLowering:
             case Tree("give", [data, target]):
                 return r.Give(span, value(data), target and _flow_note(target, scope))
             case Tree("example", [path]):
-                return r.Example(span, path.value, self.folders[span.source] / path.value)
+                folder = self.folders[span.source]
+                if folder.resolve() == shipped("rules") / "common":  # Each dialect has its own.
+                    folder = folder.with_name(scope.prelude.dialect.name)
+                return r.Example(span, path.value, folder / path.value)
             case Tree("if_", [condition, then, otherwise]):
                 test, branches = value(condition), (scope.branch(), scope.branch())
                 others = (

@@ -136,7 +136,8 @@ def _name(name: Tree, scope: Scope) -> r.Expr:
             scope.predefined(text, "setting" if text in settings else "program"), name.span
         )
     if types := op_types_named(name, scope):
-        literals = (r.Literal(name.span, spelled_name(each)) for each in types)
+        names = (n for each in types for n in prelude.dialect.overloads(spelled_name(each) or ""))
+        literals = (r.Literal(name.span, each) for each in names)
         return r.ListOf(name.span, tuple(literals))
     known = [*scope.local_names(), *scope.known(name, "param", "query", "let")]
     hint = did_you_mean(text, [*known, *DTYPES, *prelude.values, *settings])

@@ -53,6 +53,8 @@ class Expander:
     inside: tuple[r.Item, ...] = ()
     at_head_of: tuple[r.Item, ...] = ()
     is_operand: bool = False
+    #: Of another pattern's call, where it may come to be an operand.
+    is_argument: bool = False
 
     def pattern(self, tree: Tree) -> Tree:
         if not self.scope.module.patterns:
@@ -89,12 +91,13 @@ class Expander:
     def _call(self, item: r.Item, call: Form) -> Tree:
         _, names, body = marked(_definition(item, self.scope), new_mark(), self.scope).children
         arguments, labelled = arguments_for(names.children, call)
-        given = {n.key: self.pattern(a) for n, a in zip(names.children, arguments, strict=True)}
+        argument = evolve(self, is_argument=True).pattern
+        given = {n.key: argument(a) for n, a in zip(names.children, arguments, strict=True)}
         inner = Expander(self.scope, self.consumes, (*self.inside, item), (*self.at_head_of, item))
         body = evolve(inner, is_operand=self.is_operand and body.kind != "block")._body(body)
         extras = [evolve(self, at_head_of=(), is_operand=True).pattern(x) for x in labelled]
         if (
-            self.is_operand
+            (self.is_operand or self.is_argument)
             and _may_be_no_op(body)
             and (name := _result_name(evolve(call, arguments=extras)))
         ):

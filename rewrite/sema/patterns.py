@@ -16,7 +16,7 @@ from rewrite.sema.expressions import constant, is_blank, lower_value
 from rewrite.sema.named_patterns import Expander, holes
 from rewrite.sema.node import SymbolKind
 from rewrite.sema.op_form import Form, alternatives, form_of, of_kinds, positional, spelled_name
-from rewrite.sema.op_names import check_names, refuse_left_out
+from rewrite.sema.op_names import check_names, refuse_left_out, with_overloads
 from rewrite.sema.scope import Scope
 from rewrite.syntax.tree import Tree
 
@@ -51,6 +51,7 @@ class PatternLowering:
         for option in alternatives(form.head):
             self._refuse_other_items(option)
             refuse_left_out(option, self.scope)
+        types = with_overloads(form, types, self.scope)
         check_names(form, types, self.scope)
         name = self.data(form.name, "op") if form.name else None
         operands = self._side(form.span, form.arguments, self.scope.prelude.dialect.has_ports)

@@ -177,6 +177,7 @@ class Case:
         for leaf in self.leaves:
             assembly.variable(leaf)
         assembly.fill(assembly.root, Body(self.nodes, self.outputs))
+        assembly.graph.dialect.complete(assembly.graph)
         return assembly.graph
 
 

@@ -162,4 +162,5 @@ class Generator:
         neighbours = Neighbours(self._harness, instance.nodes, outputs)
         idle = 0.04 if self._tested.replaces else 0.4
         case = neighbours.around(dice.about("around"), commutative, idle)
+        case = self._harness.surround(case, dice.about("surround"))
         return Attempt(recorder.used, case, exact=checked and not near)

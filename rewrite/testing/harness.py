@@ -37,6 +37,8 @@ class Harness(Target):
     fills_optional: ClassVar[bool] = True
     #: Whether inputs also get very large and very small numbers.
     has_extremes: ClassVar[bool] = True
+    #: Whether a program may leave dims open.
+    has_open_dims: ClassVar[bool] = True
     #: Whether programs have persistable variables.
     has_state: ClassVar[bool] = False
 
@@ -97,6 +99,10 @@ class Harness(Target):
     def interloper(self, nodes: Sequence[Node], dice: Dice) -> str | None:
         """The type of an op whose effects bear on those of these ops, to stand among them."""
         return None
+
+    def surround(self, case: Case, dice: Dice) -> Case:
+        """The case with further neighbours of the dialect's own, such as views and writes."""
+        return case
 
     def known(self) -> Iterable[Any]:
         """The classes and functions that saved values may be made of."""

@@ -50,7 +50,7 @@ class Leaves:
         self._rank = dice.pick(_RANKS)
         self._one_dim = dice.pick((0,) * 10 + (2, 2, 3))
         self._constants = dice.pick((0, 0.15, 0.15, 0.15, 0.5, 1))
-        self._dynamic = dice.pick((0,) * 7 + (0.5, 1))
+        self._dynamic = dice.pick((0,) * 7 + (0.5, 1)) * builder.harness.has_open_dims
         self._scalars = builder.harness.scalars_only(self._tested.conditions.fields, dice)
         rare = dice.about("rare")
         # A case has one long dim and one extreme constant at most.

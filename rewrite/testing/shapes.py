@@ -79,10 +79,10 @@ def transposed(op: Site, order: str) -> None:
         raise ValueError("the order is for another rank")
 
 
-def concatenated(op: Site) -> None:
+def concatenated(op: Site, name: str = "axis") -> None:
     places = sorted(range(op.operand_count), key=lambda at: not op.known(at))
     shape = op.operand(places[0], op.shape(1))
-    axis = op.attr("axis", op.axis(len(shape))) or 0
+    axis = op.attr(name, op.axis(len(shape))) or 0
     for at in places[1:]:
         op.operand(at, with_dim(shape, axis, op.dim()) if op.dice.chance(0.5) else shape)
 

@@ -188,6 +188,10 @@ class Site:
     def takes(self, name: str) -> bool:
         return name in self._planned.signature.attrs
 
+    def kind(self, name: str) -> str:
+        """Of an attribute. It is empty if the op takes none of that name."""
+        return self._planned.signature.attrs.get(name, Attr("")).kind
+
     def attributes_of_no_kind(self) -> list[str]:
         return [
             name

@@ -45,7 +45,7 @@ def editor(tmp_path):
 
 
 def fixed(editor, text):
-    (first,) = (each for each in editor.type("a.rule", text) if "did you" in each["message"])
+    first, *_ = (each for each in editor.type("a.rule", text) if "did you" in each["message"])
     (action,) = editor.ask(
         "codeAction", "a.rule", range=first["range"], context={"diagnostics": []}
     )

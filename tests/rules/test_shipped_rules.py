@@ -1,25 +1,18 @@
 """Every shipped rule is tested from its own text, unless it means nothing alone."""
 
-import re
 from functools import cache
 
 import pytest
 
 import rewrite
 from rewrite.api import program_of
-from rewrite.io.files import shipped
 from rewrite.loading import shipped_pipelines
 from rewrite.testing.report import outcome_text
 from rewrite.testing.selection import exemptions, rules_of
 from rewrite.testing.tester import Options, try_rule
 
-ONNX_RULES = [
-    (path, name)
-    for path in sorted((shipped("rules") / "onnx").glob("*.rule"))
-    if path.name != "split.rule"
-    for name in re.findall(r"^rule (\w+)", path.read_text(), re.M)
-]
 loaded = cache(rewrite.load)
+ONNX_RULES = rules_of(program_of(loaded("onnx.optimize")))
 
 
 def assert_passes(rules, name):
@@ -27,9 +20,9 @@ def assert_passes(rules, name):
     assert outcome.status == "passed", outcome_text(outcome)
 
 
-@pytest.mark.parametrize(("path", "name"), ONNX_RULES, ids=[name for _, name in ONNX_RULES])
-def test_an_onnx_rule_keeps_the_results(path, name):
-    assert_passes(loaded(path), name)
+@pytest.mark.parametrize("name", ONNX_RULES)
+def test_an_onnx_rule_keeps_the_results(name):
+    assert_passes(loaded("onnx.optimize"), name)
 
 
 @pytest.mark.parametrize("pipeline", [p for p in shipped_pipelines() if p != "onnx.optimize"])

@@ -1,0 +1,21 @@
+"""PyTorch: an ExportedProgram, a .pt2 file or a GraphModule of aten ops."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rewrite.dialects.torch.dialect import Torch
+
+if TYPE_CHECKING:
+    from rewrite.dialects.torch.compile import Backend, InductorPass
+
+__all__ = ["Backend", "InductorPass", "Torch"]
+#: These load much of PyTorch that a plain rewrite does without.
+_MODULES = {"Backend": "compile", "InductorPass": "compile"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
