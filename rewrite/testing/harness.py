@@ -33,6 +33,8 @@ class Harness(Target):
     any_ops: Sequence[str] = ()
     #: The ops that change a dtype. Rules about them get data that narrow dtypes cannot hold.
     converting: Sequence[str] = ()
+    #: The op that copies its operand, where the dialect's `copy_op` gives only a view of it.
+    copy_op: ClassVar[str | None] = None
     #: Whether optional operands are given though neither the pattern nor a recipe asks for them.
     fills_optional: ClassVar[bool] = True
     #: Whether inputs also get very large and very small numbers.

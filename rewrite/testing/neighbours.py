@@ -52,7 +52,7 @@ class Neighbours:
         return Tensor(name, tensor.dtype, tensor.shape, stated=tensor.stated)
 
     def _copy(self, source: Tensor, target: Tensor) -> Node:
-        op_type = self._harness.dialect.copy_op
+        op_type = self._harness.copy_op or self._harness.dialect.copy_op
         signature = self._harness.signature(op_type)
         reads, writes = signature.operands[0].name, signature.results[0].name
         return Node(op_type, ((reads, source),), ((writes, target),))

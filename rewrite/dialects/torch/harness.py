@@ -29,6 +29,7 @@ class TorchHarness(Harness):
     dtypes = ("f32", "f32", "f32", "f64", "i64")
     states_types = has_open_dims = False
     recipes = _Recipes()
+    copy_op = "aten.clone.default"
     converting = ("aten.to.dtype", "aten._to_copy.default")
     any_ops = tuple(
         f"aten.{name}"

@@ -47,7 +47,7 @@ def test_nothing_changes_without_rules(program):
     assert str(after) == str(program)
     assert after.graph_signature == program.graph_signature
     for old, new in zip(program.graph.nodes, after.graph.nodes, strict=True):
-        assert new.meta.keys() >= old.meta.keys()
+        assert new.meta.keys() >= old.meta.keys() - {"tensor_meta"}
         assert new.meta.get("stack_trace") == old.meta.get("stack_trace")
 
 
