@@ -141,6 +141,14 @@ def beside_pytorch(oracle: Path, scratch: Path) -> Rows:
         yield faster(f"a torch rule, 10,000 nodes{among}", mine, peer, theirs, target)
 
 
+def training(oracle: Path, scratch: Path) -> Rows:
+    for kind, peer in [("data", "DistributedDataParallel"), ("stages", "`pipelining`")]:
+        run = measured(HERE / "torch_steps.py", kind, repeats=1)
+        mine, theirs = run["total_s"], run["peer_s"]
+        times = f"{mine:.2f} s", f"{peer} {theirs:.2f} s", f"{mine / theirs:.2f}x as long"
+        yield [f"a step of `torch.{kind}`", *times, "1.1x" + ", missed" * (mine > 1.1 * theirs)]
+
+
 def scaling(oracle: Path, scratch: Path) -> Rows:
     small, large = (fused(oracle, scratch, "gemm", ops) for ops in (10_000, 100_000))
     yield growth("gemm, 100,000 ops", small["total_s"], large["total_s"])
@@ -204,6 +212,7 @@ GROUPS: dict[str, Callable[[Path, Path], Rows]] = {
     "onnxscript": beside_onnxscript,
     "minilm": minilm,
     "pytorch": beside_pytorch,
+    "training": training,
     "command": whole_command,
     "editing": editing,
     "scaling": scaling,
@@ -220,6 +229,7 @@ if __name__ == "__main__":
         "minilm",
         "editing",
         "pytorch",
+        "training",
     }:
         parser.error(f"{args.oracle} lacks the reference scripts; name their folder with --oracle")
     print("| Work | rewrite | Beside | Ratio | Target |\n|---|---|---|---|---|")

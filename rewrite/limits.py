@@ -17,6 +17,8 @@ DEFAULTS = {
     "parts": 10_000,
     "pattern_calls": 256,
     "flow_changes": 1_000,
+    "verified_ranks": 16,
+    "verify_seconds": 300,
 }
 
 #: What each op of the program adds to a limit, so that a large program is never the fault.

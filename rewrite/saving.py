@@ -12,13 +12,10 @@ from rewrite import gc_pause
 from rewrite.errors import RewriteError
 from rewrite.eval.data import exported, spelled
 from rewrite.io import output
-from rewrite.io.programs import TEXT_SUFFIX
+from rewrite.io.programs import META_VERSION, TEXT_SUFFIX
 from rewrite.ir.dialect import Contents
 from rewrite.ir.graph import Graph
 from rewrite.ir.unit import Unit
-
-#: The version of meta.json's layout, which the file states under this key.
-META_VERSION = {"rewrite_format": 1}
 
 
 def save(unit: Unit, target: Path) -> None:

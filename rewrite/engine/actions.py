@@ -279,12 +279,14 @@ def _set(clause: r.Set) -> _Act:
 
     def set_field(edit: Edit, value: Value, data: Any) -> None:
         try:
-            declarations.FIELDS[label](edit, value, data)
+            setter = declarations.FIELDS.get(label) or edit.graph.dialect.value_setters()[label]
+            setter(edit, value, data)
         except FAULTS as error:
             raise fault(error, clause.value) from None
 
     def redeclared(run: Run) -> None:
-        if label == "shape" or run.graph.dialect.infers_types:
+        dialect = run.graph.dialect
+        if label == "shape" or dialect.infers_types or label in dialect.value_setters():
             for topic in (*TYPE_TOPICS, "is_const", "declared"):
                 run.acted(topic)
         if label == "is_output":
@@ -312,7 +314,7 @@ def _set(clause: r.Set) -> _Act:
             elif label in declarations.FLAGS:
                 declarations.FLAGS[label](edit, record, truth(data))
                 redeclared(run)
-            elif label in declarations.FIELDS:
+            elif label in declarations.FIELDS or label in run.graph.dialect.value_setters():
                 if label == "const" and holds_unknown(data):
                     raise NoValue
                 set_field(edit, record, data)

@@ -144,6 +144,7 @@ class Run(Search):
             self._said.add(key)
             where = self._name, self.program, matched
             self._log(Event("cut" if cut else "refused", *where, (), refusal.reason, refusal.cycle))
+            self.refusals += [] if cut else [f"{self._name}: {refusal.reason}"]
 
     def warn(self, message: str, node: r.Node) -> None:
         if (node, message) not in self._said:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
 from functools import partial
+from itertools import accumulate
 from typing import Any, TypeAlias, TypeVar
 
 from rewrite.eval.context import Context
@@ -197,6 +199,8 @@ PURE: dict[str, Function] = {
     "index": _index,
     "unique": _unique,
     "grouped": _grouped,
+    "offsets": lambda sizes: tuple(accumulate(items_of(sizes), initial=0))[:-1],
+    "matches": lambda text, pattern: fnmatchcase(text, pattern),
     "ancestors": reads_graph(partial(_follow, _producers)),
     "descendants": reads_graph(partial(_follow, _readers)),
     **{name: partial(_to_whole, name) for name in ("floor", "ceil")},
@@ -214,6 +218,7 @@ CONTEXTUAL: dict[str, Function] = {
     "pow": lambda context, base, power: compute("**", base, power, context),
     "prod": _prod,
     "range": _range,
+    "refusals": reads_graph(lambda context: tuple(context.refusals)),
     "sum": _sum,
     "value": reads_graph(lambda context, name: last_value(context.block.find(name), context.block)),
 }

@@ -34,6 +34,8 @@ class Context(Budget):
         self.startup: Graph | None = None
         self.startups: Mapping[str, Graph | None] = {}
         self.meta: Mapping[str, Any] = {}
+        #: Why each firing so far was refused.
+        self.refusals: list[str] = []
         self.memos: dict[str, dict[Any, Any]] = {}
         self._watchers: dict[str, list[dict[Any, Any]]] = {STRUCTURE: [], ANYTHING: []}
         self._sorted_readers: dict[Value, tuple[Op, ...]] = self.memo("%readers", [STRUCTURE])

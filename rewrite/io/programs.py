@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
 
 from rewrite import registry
 from rewrite.errors import RewriteError, Source, Span
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from rewrite.io.graph_reader import Defaults
 
 TEXT_SUFFIX = ".graph"
+#: The version of meta.json's layout, which the file states under this key.
+META_VERSION = {"rewrite_format": 1}
 #: The dialect of text that states none. It takes any ops.
 _OF_BARE_TEXT = "plain"
 
@@ -55,7 +60,21 @@ def read_parts(folder: Path) -> dict[str, Unit]:
     except OSError as error:
         raise RewriteError(f"cannot read {folder}: {error.strerror}") from None
     inner.sort(key=lambda path: [piece.zfill(20) for piece in re.split(r"([0-9]+)", path.name)])
-    return {path.name: read_unit(path, None, None, {}) for path in inner}
+    return {p.name: evolve(read_unit(p, None, None, {}), meta=read_meta(p)) for p in inner}
+
+
+def read_meta(folder: Path) -> dict[str, Any]:
+    path = folder / "meta.json"
+    if not path.is_file():
+        return {}
+    try:
+        meta = json.loads(read_source(path, "model_file_bytes").text)
+    except ValueError as error:
+        raise RewriteError(f"{path} is not valid JSON: {error}") from None
+    ((key, version),) = META_VERSION.items()
+    if not isinstance(meta, dict) or meta.get(key, version) != version:
+        raise RewriteError(f"{path} is not of format {version}", hint="upgrade rewrite")
+    return meta
 
 
 def _as_path(source: Any) -> Any:

@@ -249,7 +249,7 @@ def _check_users(
         if written and any(variable.contents is not None for variable in storage):
             raise Refusal(f"{op} would write to a constant")
         is_new = len({before[variable][0] for variable in operands}) > 1 or (
-            op in changed and not moved.keys().isdisjoint(operands)
+            op in changed and (op.native is None or not moved.keys().isdisjoint(operands))
         )
         if written and len(operands) > 1 and is_new:
             raise Refusal(f"{op} would write to memory that it also reads")

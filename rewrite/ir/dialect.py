@@ -325,6 +325,10 @@ class Dialect(ABC):
         """Further fields that rules can read from a value."""
         return {}
 
+    def value_setters(self) -> Mapping[str, Callable[[Any, Value, Any], None]]:
+        """Further fields that rules can `set`. Each gets the `Edit`, the value and the data."""
+        return {}
+
     def functions(self) -> Mapping[str, Callable[..., Any]]:
         """Further functions for the dialect's rules. They compute, and change nothing."""
         return {}

@@ -39,6 +39,8 @@ class Edit:
         self.created: dict[Op, None] = {}
         #: The ops and values that stay, but with other operands, attributes, notes or places.
         self.altered: dict[Op | Value, None] = {}
+        #: Those whose notes or incidental attributes alone have changed. They join `altered` last.
+        self._labelled: dict[Op | Value, None] = {}
         self._fresh: dict[Value, None] = {}
         self._nested: dict[Block, list[Op]] = {}
         self._makes_ops = False
@@ -242,8 +244,11 @@ class Edit:
             self.journal.add_hidden_read(op, self._reach(held, op.block))
         self.journal.set(op, "changed", True)
         hidden.refresh(self.journal, op)
-        self.altered[op] = None
-        self.reworked.append(op)
+        if name in self.graph.dialect.incidental:
+            self._labelled[op] = None
+        else:
+            self.altered[op] = None
+            self.reworked.append(op)
 
     def set_name(self, op: Op, name: Any) -> None:
         if not isinstance(name, str):
@@ -257,7 +262,7 @@ class Edit:
         self.own(record)
         if not same(record.notes.get(name, default), value):
             self.journal.put_in(record, "notes", name, value)
-            self.altered[record] = None
+            self._labelled[record] = None
 
     def move(self, op: Op, place: Place) -> None:
         if self.own(op).block is not place.block:
@@ -308,6 +313,8 @@ class Edit:
             is_given = variable.persistable or variable.is_input or variable.contents is not None
             if (value.readers or variable.is_output) and not is_given:
                 raise Refusal(f"nothing writes {value.name}")
+        rewired = [*self.altered] if graph.dialect.has_views else ()
+        self.altered |= self._labelled
         if journal.crossing:
             hidden.follow_sub_blocks(journal)
         for op in (*self.created, *self.altered):
@@ -322,7 +329,7 @@ class Edit:
             journal.roll_back()
             return False
         if graph.dialect.has_views:
-            self._settle_memory()
+            self._settle_memory(rewired)
         if erased and graph.dialect.names_ops:
             self._hand_on_origins(erased)
         index = graph.by_type
@@ -339,8 +346,8 @@ class Edit:
     def roll_back(self) -> None:
         self.journal.roll_back()
 
-    def _settle_memory(self) -> None:
-        altered = (each for each in self.altered if type(each) is Op)
+    def _settle_memory(self, rewired: Iterable[Op | Value]) -> None:
+        altered = (each for each in rewired if type(each) is Op)
         ops = [*self.created, *altered, *self.erasure.gone, *self.graph.dialect.check_layouts(self)]
         on_purpose = [op for op in (*self.reworked, *self.erasure.dropped) if _may_write(op)]
         changes = aliasing.Changes(ops, self.redirected, self.new_outputs, on_purpose)

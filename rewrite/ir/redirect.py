@@ -64,6 +64,8 @@ def redirect(edit: Edit, old: Value, new: Value, chosen: list[Op] | None) -> Non
     elif dialect.has_views:
         if old.exits and old.variable.is_output:
             _hand_on_output(edit, old, new)
+        elif new.producer in edit.created and new.next is None:
+            _hand_on_writes(edit, old, new)
     elif dialect.single_assignment and not by_name:
         if old.exits:
             _hand_on_name(edit, old, new)
@@ -73,6 +75,18 @@ def redirect(edit: Edit, old: Value, new: Value, chosen: list[Op] | None) -> Non
         for op in by_name:
             if op in old.readers:
                 journal.reread(op, old, kept)
+
+
+def _hand_on_writes(edit: Edit, old: Value, new: Value) -> None:
+    """Who read the old variable after a write in place now reads the new one after that write."""
+    journal, later = edit.journal, old.next
+    while later is not None and later.producer is not None and not later.exits:
+        new = journal.splice(Value(new.variable, new.block, later.producer, new))
+        journal.put_in(later.producer, "hidden_writes", new)
+        for op in list(later.readers):
+            journal.reread(op, later, new)
+            edit.altered[op] = None
+        later = later.next
 
 
 def _can_redirect_inside(op: Op, old: Variable, new: Variable) -> bool:

@@ -96,6 +96,7 @@ def _known_fields(rule: r.Routine, file: CheckedFile) -> dict[r.Symbol, tuple[st
             if not attrs or None in attrs:
                 labels = {field.label for field in rule.find(r.Field)}
             labels |= OF_OPS | EDGES.keys() | known.get(name.symbol, ("", set()))[1]
+            labels |= file.dialect.incidental
             labels |= {"name"} if file.dialect.names_ops else set()
             known[name.symbol] = f"{' or '.join(op.head.types)} has no attribute", labels
     binders = (node for node in rule.find(r.Node) if isinstance(node, r.Let | r.For))

@@ -74,6 +74,7 @@ def _check(labelled: Sequence[Tree], side: str, types: Collection[str], scope: S
     ]
     allowed = [spec.names(side) if spec else None for spec in specs]
     known, seen = {name for names in allowed for name in names or ()}, set()
+    known |= dialect.incidental if side == "attrs" else set()
     for each in labelled:
         label = each.children[0].value
         if label in seen:

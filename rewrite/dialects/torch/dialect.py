@@ -6,19 +6,20 @@ import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from attrs import frozen
 from torch import fx
 
-from rewrite.dialects.torch import arguments, effects, layouts, schemas
+from rewrite.dialects.torch import arguments, effects, layouts, packs, parts, schemas
 from rewrite.dialects.torch.attributes import TORCH_DTYPES
 from rewrite.dialects.torch.fakes import Fakes
 from rewrite.dialects.torch.memory import memory_of
 from rewrite.dialects.torch.reader import HOW_TO_EXPORT, LABELS, Reader, Source, link_all
 from rewrite.dialects.torch.relayout import Relayout, declare_results
+from rewrite.dialects.torch.shards import Shard, shard_of
 from rewrite.dialects.torch.writer import Writer
 from rewrite.errors import RewriteError
 from rewrite.ir.build import Builder
@@ -28,6 +29,7 @@ from rewrite.ir.graph import Graph, Op, Value, Variable
 from rewrite.ir.op_spec import OpSpec, Port
 from rewrite.ir.refusal import Refusal
 from rewrite.ir.types import DTYPES, TensorType
+from rewrite.ir.unit import Unit
 from rewrite.runtime.arrays import dtype_of, numpy_dtype
 
 _COMMUTATIVE = frozenset(
@@ -57,6 +59,7 @@ class Torch(Dialect):
     incidental = frozenset(LABELS)
     runtime = "rewrite.dialects.torch.runtime:TorchRuntime"
     harness = "rewrite.dialects.torch.harness:TorchHarness"
+    packs: ClassVar[Mapping[str, Any]] = {"plan": packs.PLAN, "schedules": packs.SCHEDULES}
 
     def __init__(self, fakes: Fakes | None = None) -> None:
         self.fakes = fakes or Fakes()
@@ -69,6 +72,8 @@ class Torch(Dialect):
         self._updated: Collection[str] = ()
         self._constants: Collection[str] = ()
         self._faults: list[str] = []
+        #: For each variable of the state, its names in the `state_dict`.
+        self._keys: dict[str, list[str]] = {}
 
     # Reading and writing
 
@@ -87,6 +92,7 @@ class Torch(Dialect):
         dialect.program, dialect._is_borrowed = program, program is source
         dialect._updated = exported.updated_state(program)
         dialect._constants = set(program.graph_signature.inputs_to_lifted_tensor_constants)
+        dialect._keys = exported.keys_of(program)
         return graph
 
     @classmethod
@@ -118,6 +124,8 @@ class Torch(Dialect):
         copied = partial(copy.deepcopy, memo={}) if self._is_borrowed else _as_it_is
         if self.program is not None:
             return self._exported(graph, copied)
+        if any(shard_of(variable.native) for variable in graph.root.variables.values()):
+            raise RewriteError("a GraphModule's state cannot be sharded", hint=HOW_TO_EXPORT)
         writer = Writer(graph.root, self.fakes)
         writer.write()
         return writer.module(copied)
@@ -135,6 +143,12 @@ class Torch(Dialect):
 
     def warnings(self, graph: Graph) -> Iterable[str]:
         return self._faults[:1]
+
+    @classmethod
+    def part_faults(
+        cls, units: Mapping[str, Unit], fed: Sequence[str], columns: int | None
+    ) -> list[str]:
+        return parts.faults(units)
 
     # Ops
 
@@ -269,10 +283,44 @@ class Torch(Dialect):
             "is_const": lambda value: self.constant(value) is not None,
             "is_tensor": lambda value: isinstance(self.fakes.held(value), torch.Tensor),
             "is_written": _is_written,
+            "is_parameter": lambda value: isinstance(_stored(value), torch.nn.Parameter),
             "frozen": self._frozen,
+            "key": lambda value: next(iter(self._keys_of(value)), None),
+            "aliases": self._keys_of,
+            "shard": lambda value: (shard := shard_of(value.variable.native)) and tuple(shard),
             "device": of_tensor(lambda tensor: str(tensor.device)),
             "strides": of_tensor(layouts.strides_of),
         }
+
+    def _keys_of(self, value: Value) -> tuple[str, ...]:
+        return tuple(self._keys.get(value.name, [value.name])) * value.variable.persistable
+
+    def value_setters(self) -> Mapping[str, Callable[[Any, Value, Any], None]]:
+        return {"shard": self._set_shard}
+
+    def _set_shard(self, edit: Edit, value: Value, data: Any) -> None:
+        variable, shard = edit.own(value).variable, Shard(*data)
+        whole = self.fakes.held(value)
+        if shard == shard_of(whole):
+            return
+        if not variable.persistable or variable.buffer is not None or shard_of(whole):
+            raise Refusal(f"only whole state with its own memory is sharded, and not {value.name}")
+        if shard.axis not in (None, *range(whole.ndim)) or not 0 <= shard.number < shard.pieces:
+            raise ValueError(f"{value.name} has no shard {list(data)}; give [axis, number, pieces]")
+        with self.fakes.mode:
+            piece = whole.new_empty(shard.shape_of(whole.shape))
+        piece.shard = shard
+        edit.journal.set(variable, "native", piece)
+        edit.journal.set(variable, "type", None)
+        edit.altered[value] = None
+
+    def functions(self) -> Mapping[str, Callable[..., Any]]:
+        return packs.FUNCTIONS
+
+
+def _stored(value: Value) -> Any:
+    source = value.block.native
+    return source and source.state.get(value.name)
 
 
 def _is_written(value: Value) -> bool:

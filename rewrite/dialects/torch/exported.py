@@ -21,6 +21,8 @@ from torch.export import graph_signature as sig
 from torch.utils import _pytree as pytree
 
 from rewrite.dialects.torch.reader import Source
+from rewrite.dialects.torch.shards import shard_of
+from rewrite.dialects.torch.step_info import StepInfo
 from rewrite.dialects.torch.writer import Writer
 from rewrite.errors import RewriteError
 from rewrite.ir.graph import Block, Variable
@@ -81,6 +83,16 @@ def source_of(program: ExportedProgram) -> tuple[Source, dict[str, Any]]:
     users = [spec.arg.name for spec in specs if spec.kind == sig.InputKind.USER_INPUT]
     examples = pytree.tree_leaves(program.example_inputs) if program.example_inputs else []
     return source, dict(zip(users, examples, strict=True)) if len(users) == len(examples) else {}
+
+
+def keys_of(program: ExportedProgram) -> dict[str, list[str]]:
+    """For each input that is state, its names in the model. A tied weight has several."""
+    info, specs = StepInfo.of(program), program.graph_signature.input_specs
+    keys = {spec.target: [spec.target] for spec in specs if spec.target}
+    for name, key in info.names.items() if info else ():
+        if key in keys and name != key:
+            keys[key].append(name)
+    return {spec.arg.name: keys[spec.target] for spec in specs if spec.target}
 
 
 def updated_state(program: ExportedProgram) -> set[str]:
@@ -151,7 +163,11 @@ def _held(variable: Variable, writer: Writer) -> Any:
         return writer.constants[variable]
     if variable.persistable and (writer.source is None or variable.name not in writer.source.state):
         raise RewriteError(f"the state {variable.name} has no contents to be written with")
-    return writer.source.state.get(variable.name) if writer.source else None
+    whole = writer.source.state.get(variable.name) if writer.source else None
+    if whole is None or (shard := shard_of(variable.native)) is None:
+        return whole
+    piece = shard.cut(whole)
+    return nn.Parameter(piece, whole.requires_grad) if isinstance(whole, nn.Parameter) else piece
 
 
 def _writes(block: Block) -> bool:

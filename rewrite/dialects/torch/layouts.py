@@ -30,6 +30,19 @@ class Layout(NamedTuple):
         pairs = zip(self.shape, self.strides, other.strides, strict=True)
         return all(dim == 1 or one == two for dim, one, two in pairs)
 
+    @property
+    def may_overlap(self) -> bool:
+        """Whether two elements may lie at one place. Of open sizes, only a stride of 0 tells."""
+        dims = [(step, dim) for dim, step in zip(self.shape, self.strides, strict=True) if dim != 1]
+        if not all(type(each) is int for pair in dims for each in pair):
+            return any(step == 0 for step, _ in dims)
+        reach = 0
+        for step, dim in sorted(dims):
+            if step <= reach:
+                return 0 not in self.shape
+            reach += step * (dim - 1)
+        return False
+
 
 def is_strided(held: Any) -> bool:
     return isinstance(held, torch.Tensor) and held.layout == torch.strided and not held.is_nested

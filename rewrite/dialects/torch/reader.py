@@ -25,7 +25,7 @@ from rewrite.ir.graph import NOTHING, Block, Op, Variable
 from rewrite.ir.refusal import Refusal
 
 #: What `capture_step` notes under a node's `meta["custom"]`. Rules read them as attributes.
-LABELS = ("role", "module", "seq", "param", "grad_of")
+LABELS = ("role", "module", "seq", "param", "grad_of", "norm_of")
 HOW_TO_EXPORT = "make it with torch.export.export(model, inputs), or with make_fx"
 _BODIES = {"cond": ("then_branch", "else_branch"), "while_loop": ("condition", "body")}
 _FUNCTION_NAMES = {function: name for name, function in FUNCTIONS.items()}

@@ -5,11 +5,12 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import Any
 
-from rewrite.dialects.torch.effects import resources_of
+from rewrite.dialects.torch.effects import RANDOM, resources_of
 from rewrite.dialects.torch.fakes import Fakes
 from rewrite.dialects.torch.layouts import Layout, layout_of, type_of
 from rewrite.dialects.torch.memory import GUARDS
 from rewrite.dialects.torch.schemas import signature
+from rewrite.dialects.torch.shards import shard_of
 from rewrite.ir.edit import Edit
 from rewrite.ir.graph import Op, Value
 from rewrite.ir.refusal import Refusal
@@ -32,12 +33,18 @@ class Relayout:
         self._edit, self._fakes, self._keeps_output_strides = edit, fakes, keeps_output_strides
         self._pending: list[tuple[int, int, Op]] = []
         self._queued: dict[Op, None] = {}
+        #: The state that this edit has sharded. Then, and only then, shapes may change.
+        self._sharded = [
+            each for each in edit.altered if type(each) is Value and shard_of(each.variable.native)
+        ]
 
     def check(self) -> list[Op]:
         """Returns the ops that were run again."""
         edit = self._edit
         for op in (*edit.created, *edit.reworked):
             self._queue(op)
+        for state in self._sharded:
+            self._spread(state, None, _all_readers(state))
         for old, new in edit.redirected:
             if self._differ(old, self._fakes.held(new)):
                 self._spread(new, old, [op for op in new.readers if op in edit.altered])
@@ -47,8 +54,11 @@ class Relayout:
                 if value and value.variable.native is not held and self._differ(value, held):
                     was = value.variable.native
                     edit.journal.set(value.variable, "native", held)
-                    values = value.block.values(value.variable)
-                    self._spread(value, was, [op for each in values for op in each.readers])
+                    if self._sharded:
+                        edit.journal.set(value.variable, "type", None)
+                    self._spread(value, was, _all_readers(value))
+        for op in edit.created:
+            self._check_writes(op)
         return list(self._queued)
 
     def _queue(self, op: Op) -> None:
@@ -66,7 +76,8 @@ class Relayout:
         if one == other:
             return False
         if isinstance(one, Layout) and isinstance(other, Layout):
-            if one.has_type_of(other):
+            may_resize = self._sharded and not old.variable.is_output
+            if one.has_type_of(other._replace(shape=one.shape) if may_resize else other):
                 return True
             if one[:2] == other[:2]:
                 raise Refusal(f"{old.name} would move from {one.device} to {other.device}")
@@ -77,27 +88,36 @@ class Relayout:
     def _spread(self, value: Value, old: Any, readers: list[Op]) -> None:
         was = layout_of(self._fakes.held(old) if type(old) is Value else old)
         now = layout_of(self._fakes.held(value))
-        assert isinstance(was, Layout) and isinstance(now, Layout)
-        if was.has_order_of(now):
+        assert isinstance(now, Layout)
+        if isinstance(was, Layout) and was.shape == now.shape and was.has_order_of(now):
             readers = [op for op in readers if signature(op.type)]
         else:
-            self._check_readers(value, now, [op for op in readers if op not in self._edit.created])
+            self._check_readers(value, [op for op in readers if op not in self._edit.created])
         for op in readers:
             if op.type != GUARDS:
                 self._queue(op)
 
-    def _check_readers(self, value: Value, now: Layout, readers: list[Op]) -> None:
+    def _check_readers(self, value: Value, readers: list[Op]) -> None:
         is_inner = value.block.parent is not None
         if value.variable.is_output and (is_inner or self._keeps_output_strides):
             raise Refusal(f"the output {value.name} would get other strides")
         for op in readers:
             memory = op.block.graph.dialect.memory(op)
             # A random op fills its result in the order of memory. An unknown one may do anything.
-            if op.blocks or resources_of(op) or (memory and memory.is_placed):
+            draws = RANDOM in resources_of(op)
+            if op.blocks or draws or (memory and memory.is_placed):
                 raise Refusal(f"{op} depends on the strides of {value.name}, which would change")
-            overlaps = any(a != 1 and b == 0 for a, b in zip(now.shape, now.strides, strict=True))
-            if overlaps and memory and value.variable in [v.variable for v in memory.writes]:
+            self._check_writes(op)
+
+    def _check_writes(self, op: Op) -> None:
+        memory = op.block.graph.dialect.memory(op)
+        for value in memory.writes if memory else ():
+            if isinstance(now := layout_of(self._fakes.held(value)), Layout) and now.may_overlap:
                 raise Refusal(f"{op} would write to {value.name}, whose elements would overlap")
+
+
+def _all_readers(value: Value) -> list[Op]:
+    return [op for each in value.block.values(value.variable) for op in each.readers]
 
 
 def _is_new_tensor(value: Value) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rewrite.errors import RewriteError
 from rewrite.io.graph_printer import graph_text
+from rewrite.io.programs import read_meta
 from rewrite.ir.graph import Graph
 from rewrite.runtime.base import Arrays, Failure, Runtime
 from rewrite.runtime.sandbox import Crashed, sandbox
@@ -22,8 +23,10 @@ class TorchRuntime(Runtime):
         return sandbox(RUNNER).run(graph_text(graph, whole=True), inputs)
 
     def verify(self, before: Path, after: Path, parts: Sequence[Path], trial: Trial) -> Verdict:
-        if len(parts) > 1:
-            raise RewriteError("cannot verify: the result is split into parts")
+        if len(parts) > 1 or "ranks" in read_meta(parts[0]):
+            from rewrite.dialects.torch.training.verify import verify
+
+            return verify(self._program_at(before), after, trial)
         paths = [str(self._program_at(path).absolute()) for path in (before, *parts)]
         try:
             lines, count = sandbox(RUNNER, 0).call(

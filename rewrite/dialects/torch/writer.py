@@ -71,7 +71,7 @@ class Writer:
             is_kept = old is not None and old.op == "placeholder"
             args = old.args if old and is_kept else ()
             node = self.graph.create_node("placeholder", variable.name, args, name=variable.name)
-            node.target = old.target if old and is_kept else node.name
+            node.target = old.target if old and is_kept and not self._lifts else node.name
         elif old is not None:
             node = self.graph.create_node("get_attr", old.target, name=variable.name)
         else:

@@ -225,3 +225,8 @@ def test_ops_do_what_they_are_declared_to():
 def test_the_sweep_finds_what_schemas_omit(monkeypatch):
     monkeypatch.setitem(memory._UPDATE_STATISTICS, "aten.batch_norm", "no such flag")
     assert "aten.batch_norm.default writes an operand" in torch_sweep.sweep(8, SWEPT[:1])
+
+
+@pytest.mark.parametrize("seed", [381, 491, 621, 2638])
+def test_a_new_op_writes_to_no_memory_that_overlaps(seed):
+    assert list(torch_fuzz.faults(seed)) == []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
@@ -16,11 +15,10 @@ from rewrite.dialects.paddle.dialect import Paddle
 from rewrite.dialects.paddle.parts.rings import declared_rings, implied_rings, ops_on_rings
 from rewrite.dialects.paddle.variables import var_type
 from rewrite.errors import RewriteError
-from rewrite.io.files import read_source, shipped
-from rewrite.io.programs import holds_program, read_unit
+from rewrite.io.files import shipped
+from rewrite.io.programs import holds_program, read_meta, read_unit
 from rewrite.ir.graph import Graph, Op, Value, Variable
 
-_FORMAT = 1
 _STARTS_BACKWARD_PASS = 257
 #: Pipelines whose results need a runtime of Paddle's that we do not start.
 _NOT_RUN = {"gpu_slots": "ps.gpu", "heter_pipeline_opt": "ps.heter and ps.fl"}
@@ -223,19 +221,6 @@ def read_part(path: Path) -> Part:
 
 def _graph(path: Path) -> Graph:
     return read_unit(path, None, Paddle, {}).graph
-
-
-def read_meta(folder: Path) -> dict[str, Any]:
-    path = folder / "meta.json"
-    if not path.is_file():
-        return {}
-    try:
-        meta = json.loads(read_source(path, "model_file_bytes").text)
-    except ValueError as error:
-        raise RewriteError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(meta, dict) or meta.get("rewrite_format", _FORMAT) != _FORMAT:
-        raise RewriteError(f"{path} is not of format {_FORMAT}", hint="upgrade rewrite")
-    return meta
 
 
 def with_rules(graph: Graph, entry: str, params: Mapping[str, Any] = {}) -> Graph:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from attrs import asdict
 
+from rewrite import partitioning
 from rewrite.dialects.paddle.ops import declaration
 from rewrite.dialects.paddle.packs import plan_model
 from rewrite.errors import RewriteError
@@ -21,20 +22,13 @@ from rewrite.parallel.plan import saved, signature, spread
 from rewrite.parallel.plan.annotations import read_annotations, read_meshes
 from rewrite.parallel.plan.cluster import Cluster, guessed_speeds, read_cluster
 from rewrite.parallel.plan.cost import Pricer, Workload
-from rewrite.parallel.plan.model import Choice, Layout, Model, Plan
+from rewrite.parallel.plan.model import Model, Plan
 from rewrite.parallel.plan.search import Search
 from rewrite.parallel.plan.signature import Signature
+from rewrite.partitioning import choice_from, flat, layout_from
 
 _Program: TypeAlias = tuple[Sequence[Op], Sequence[Any], Sequence[Value]]
 _Data: TypeAlias = Mapping[str, Any]
-
-
-def wrapped(axes: Any, rank: int) -> list[int] | None:
-    """One axis or several, counted from 0. None if they are not known, or out of range."""
-    listed = axes if type(axes) is tuple else (axes,)
-    if not all(type(axis) is int and -rank <= axis < rank for axis in listed):
-        return None
-    return [axis % rank for axis in listed]
 
 
 def check_signatures(given: _Data, ops: Sequence[Op]) -> bool:
@@ -62,54 +56,30 @@ def bound(ops: Sequence[Op], indices: Sequence[_Data | None]) -> list[tuple[Sign
     return list(alike.values())
 
 
-def tensors_by_op(ops: Sequence[Op]) -> dict[Op, list[Value]]:
-    """For each operand and result, the last value of its variable in the block that declares it."""
-    return {
-        op: [
-            value.variable.scope.value_before(value.variable, None)
-            for value in op.operands + op.results
-            if value
-        ]
-        for op in ops
-    }
-
-
 def _model(program: _Program) -> Model:
     ops, signatures, values = program
     return plan_model.model_of(ops, list(map(cache(Signature._make), signatures)), values)
 
 
-def _layout(flat: Any) -> Layout:
-    return Layout(flat[0], flat[2:], flat[1])
-
-
-def _choice(flat: Any) -> Choice:
-    return Choice(flat[0], flat[1:])
-
-
-def _flat(note: Layout | Choice) -> tuple[int, ...]:
-    if isinstance(note, Layout):
-        return note.mesh, note.pinned, *note.dims
-    return note.mesh, *note.splits
-
-
 def _plan(data: Sequence[Any]) -> Plan:
     meshes, layouts, choices = data
     return Plan(
-        read_meshes(meshes), [*map(cache(_layout), layouts)], [*map(cache(_choice), choices)]
+        read_meshes(meshes),
+        [*map(cache(layout_from), layouts)],
+        [*map(cache(choice_from), choices)],
     )
 
 
 def _data(plan: Plan) -> Any:
     meshes = [mesh.nested() for mesh in plan.meshes]
-    return meshes, [*map(_flat, plan.layouts)], [*map(_flat, plan.choices)]
+    return meshes, [*map(flat, plan.layouts)], [*map(flat, plan.choices)]
 
 
 def _by_note(notes: Sequence[Any], records: Sequence[Any]) -> list[tuple[Any, list[Any]]]:
     groups: dict[Any, list[Any]] = {}
     for note, record in zip(notes, records, strict=True):
         groups.setdefault(note, []).append(record)
-    return [(_flat(note), alike) for note, alike in groups.items()]
+    return [(flat(note), alike) for note, alike in groups.items()]
 
 
 def placed(program: _Program, ranks: Sequence[Any], annotations: _Data) -> Any:
@@ -118,16 +88,6 @@ def placed(program: _Program, ranks: Sequence[Any], annotations: _Data) -> Any:
     pins = read_annotations(annotations, model, meshes)
     plan = spread.place(model, meshes, spread.first_readers(model, pins), pins)
     return _by_note(plan.layouts, program[2]), _by_note(plan.choices, program[0])
-
-
-def settle(indices: Any, choice: Any, layouts: Any, meshes: Sequence[Any]) -> Any:
-    """The op's new choice and the slots that get a new layout. None if nothing changes."""
-    choice, layouts = _choice(choice), tuple(map(_layout, layouts))
-    grid = read_meshes([meshes[choice.mesh]])[0].shape
-    new, learnt = spread.settle(Signature._make(indices), choice, layouts, grid)
-    if new == choice and not learnt:
-        return None
-    return {"choice": _flat(new), "layouts": [(slot, _flat(layout)) for slot, layout in learnt]}
 
 
 def restored(program: _Program, plan: _Data, cluster: _Data | None) -> tuple[Any, str | None]:
@@ -194,16 +154,13 @@ def _outcome(search: Search, cluster: Cluster) -> Any:
 
 
 FUNCTIONS: dict[str, Function] = {
-    "wrapped": wrapped,
-    "regrouped": signature.regrouped,
-    "settle": settle,
+    **partitioning.FUNCTIONS,
     "checked_cluster": read_cluster,
     "guessed_speeds": guessed_speeds,
     **{
         function.__name__: reads_graph(function)
         for function in (
             plan_model.shape_at,
-            tensors_by_op,
             check_signatures,
             bound,
             placed,

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import select
-import signal
-import sys
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,11 +17,9 @@ from rewrite.dialects.paddle.jobs.trainer import Trainer
 from rewrite.dialects.paddle.verify.batches import from_arrays
 from rewrite.errors import RewriteError
 from rewrite.runtime.arrays import npz_of, read_arrays
-from rewrite.runtime.sandbox import cause_of_exit
+from rewrite.runtime.forks import run_together
 
 _HOST = "127.0.0.1"
-#: After one process has failed, the others get this long to tell of the true cause.
-_GRACE_SECONDS = 0.3
 
 private.fail_quietly()
 
@@ -45,46 +39,7 @@ def run(order: Mapping[str, Any]) -> str | None:
         roles["server"] = partial(
             serve, order["folder"], servers=server, timeout=order["timeout"], **settings
         )
-    running = {_forked(name, role): name for name, role in roles.items()}
-    try:
-        return _first_failure(running, order["timeout"] * (4 + len(order["feeds"])))
-    finally:
-        for pid in running:
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
-
-
-def _forked(name: str, role: Callable[[], None]) -> int:
-    if pid := os.fork():
-        return pid
-    try:
-        role()
-        os._exit(0)
-    except RewriteError as error:
-        Path(f"{name}.error").write_text(error.diagnostics[0].message)
-    except BaseException as error:
-        Path(f"{name}.error").write_text(private.summary_of(error))
-    finally:
-        os._exit(1)
-
-
-def _first_failure(running: dict[int, str], seconds: float) -> str | None:
-    failures, deadline = list[str](), time.monotonic() + seconds
-    while running and time.monotonic() < deadline:
-        if select.select([sys.stdin], [], [], 0)[0]:  # The caller is gone, and cannot end these.
-            os.killpg(0, signal.SIGKILL)
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        if not pid:
-            time.sleep(0.01)
-        elif (name := running.pop(pid)) and (status := os.waitstatus_to_exitcode(status)):
-            note = Path(f"{name}.error")
-            failures.append(
-                f"{name}: {note.read_text() if note.exists() else cause_of_exit(status)}"
-            )
-            deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
-    if running and not failures:
-        return f"{min(running.values())} did not finish within {seconds:.0f} s"
-    return min(failures, key=lambda text: "has ended" in text or "gloo" in text, default=None)
+    return run_together(roles, order["timeout"] * (4 + len(order["feeds"])), private.summary_of)
 
 
 def _train(order: Mapping[str, Any], number: int, endpoints: Sequence[str], server: str) -> None:
