@@ -125,7 +125,10 @@ def grown(seed):
 
 def faults(seed, tally=None):
     program, inputs = grown(seed)
-    before = traced(program, inputs)
+    try:
+        before = traced(program, inputs)
+    except RuntimeError:  # PyTorch's fake batch norm refuses statistics that its real one takes.
+        return
     order = Random(seed).sample(NAMES, len(NAMES))
     result = rules(f"{RULES}pipeline p {{ once {', '.join(order)} }}").apply(before)
     if tally is not None:
