@@ -2,8 +2,9 @@
 
     python run.py example          rewrite the recommender in examples/, and say what changed
     python run.py test [ARG...]    run the tests; the arguments go to pytest
+    python run.py bench [ARG...]   run the benchmarks, beside their peers
 
-Both install into .venv (or $REWRITE_VENV), which they make if it is not there.
+Each installs into .venv (or $REWRITE_VENV), which it makes if that is not there.
 """
 
 import os
@@ -44,5 +45,8 @@ if __name__ == "__main__":
     elif sys.argv[1:2] == ["test"]:
         install(".[test]")
         python("-m", "pytest", "--numprocesses", "auto", "--maxprocesses", "4", *sys.argv[2:])
+    elif sys.argv[1:2] == ["bench"]:
+        install(".[bench]")
+        python("benchmarks/run.py", *sys.argv[2:])
     else:
         sys.exit(__doc__)

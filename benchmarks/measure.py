@@ -3,6 +3,7 @@
     measure.py rewrite RULES INPUT OUT     file to file; a case.json beside INPUT gives parameters
     measure.py onnxscript INPUT OUT        onnxscript's optimizer, file to file
     measure.py shape NAME SIZE             one of shapes.py, in memory
+    measure.py check COUNT                 `rewrite check` on so many rules with one root op
 
 Imports and the loading of rules are not counted.
 """
@@ -10,6 +11,7 @@ Imports and the loading of rules are not counted.
 import json
 import resource
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from importlib import import_module
@@ -17,6 +19,22 @@ from pathlib import Path
 
 #: What the engine imports only when it first needs it.
 LAZY = ["networkx", "numpy", "rewrite.eval.arrays", "rewrite.io.output"]
+
+
+def checking(count: int) -> Callable[[], object]:
+    from rewrite.cli import main
+
+    def check(count: int) -> None:
+        rules = (
+            f"rule r{n}: conv(x, w, size=n) => conv{n}(x, w) where n == {n}" for n in range(count)
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "many.rule")).write_text("\n".join(["dialect plain", *rules]))
+            if main(["check", str(path)]):
+                sys.exit("a wrong result")
+
+    check(2)
+    return lambda: check(count)
 
 
 def prepare(kind: str, *arguments: str) -> Callable[[], object]:
@@ -27,6 +45,8 @@ def prepare(kind: str, *arguments: str) -> Callable[[], object]:
         return lambda: onnx_ir.save(optimizer.optimize(onnx_ir.load(arguments[0])), arguments[1])
     import rewrite
 
+    if kind == "check":
+        return checking(int(arguments[0]))
     for module in LAZY + ["onnx.reference.ops"] * (arguments[0] == "onnx.optimize"):
         import_module(module)
     if kind == "shape":

@@ -1,9 +1,8 @@
 """Measures `rewrite` and each peer in one run, checks the results, and prints the tables.
 
-    python benchmarks/run.py [--oracle DIR] [--only WORD...]
+    python run.py bench [--only GROUP...]
 
-It needs the `bench` extra. The oracle folder holds the reference scripts that make the workloads
-and time the peers. docs/benchmarks.md gives the method.
+docs/benchmarks.md gives the method.
 """
 
 import argparse
@@ -24,13 +23,12 @@ from statistics import median
 from typing import Any
 
 import shapes
+from onnx_chains import DECOYS, OPS_IN_A_LAYER
 
 import rewrite
 
 HERE = Path(__file__).resolve().parent
 REPEATS = 3
-OUTER = "Relu Add Abs Neg Exp Log Sqrt Tanh Sigmoid Floor".split()
-INNER = "Sin Cos Tan Asin Acos Atan Sinh Cosh Ceil Sign".split()
 PULL = "distributed_lookup_table"
 STAGES = {"micro_batch_size": 2, "init_comm": False}
 Rows = Iterator[list[str]]
@@ -53,6 +51,7 @@ def measured(*command: object, repeats: int = REPEATS) -> dict[str, Any]:
 
 
 ours = partial(measured, HERE / "measure.py")
+CHAINS, PADDLE, ZOO = (HERE / f"{name}.py" for name in ("onnx_chains", "paddle_passes", "onnx_zoo"))
 
 
 def need(holds: bool, what: str) -> None:
@@ -66,8 +65,8 @@ def faster(work: str, mine: float, peer: str, theirs: float, target: float) -> l
     return [work, f"{mine:.2f} s", f"{peer} {theirs:.2f} s", f"{ratio:.1f}x faster", verdict]
 
 
-def growth(work: str, small: float, large: float) -> list[str]:
-    verdict = "13x" + ("" if large <= 13 * small else ", missed")
+def growth(work: str, small: float, large: float, target: int = 13) -> list[str]:
+    verdict = f"{target}x" + ("" if large <= target * small else ", missed")
     return [work, f"{large:.2f} s", f"a tenth: {small:.2f} s", f"{large / small:.1f}x", verdict]
 
 
@@ -75,50 +74,89 @@ def op_counts(dialect: str, path: Path) -> Counter[str]:
     return Counter(op.type for op in rewrite.parse(f"dialect {dialect}").apply(path).graph)
 
 
-def beside_paddle(oracle: Path, scratch: Path) -> Rows:
-    layers = ["parallel.py", "time", "--limit", 0, "--layers"]
-    for pipeline, size, command, target in [
-        ("ps.async", "520 slots", ["ps.py", "time", "--limit", 600, "--slots", 520], 30),
-        ("infer.split", "3,000 ops, both ranks", [*layers, 103, "infer"], 100),
-        ("pipeline.schedule", "10,000 ops", [*layers, 107, "pipeline"], 4),
-        ("plan.complete", "3,000 ops", [*layers, 103, "plan"], 15),
+def is_like_paddles(out: Path, theirs: dict[str, Any]) -> bool:
+    meta = json.loads((out / "meta.json").read_text()) if (out / "meta.json").is_file() else {}
+    counts = {part: op_counts("paddle", out / part) for part in theirs.get("ops", ())}
+    layouts = theirs.get("layouts", {}).items()
+    return (
+        all(counts[p][type] == n for p in counts for type, n in theirs["ops"][p].items())
+        and all(meta["vars"][name]["dims_mapping"] == dims for name, dims in layouts)
+        and meta.get("jobs") == theirs.get("jobs")
+    )
+
+
+def beside_paddle(scratch: Path) -> Rows:
+    for pipeline, size, title, target in [
+        ("ps.async", 520, "520 slots", 100),
+        ("infer.split", 103, "3,000 ops, both ranks", 300),
+        ("pipeline.schedule", 107, "10,000 ops", 10),
+        ("plan.complete", 103, "3,000 ops", 30),
     ]:
         case = scratch / pipeline
-        peer = measured(oracle / str(command[0]), *command[1:], "--out", case, repeats=1)
-        mine = ours("rewrite", pipeline, case / "in", scratch / f"{pipeline}.out")["total_s"]
-        call(oracle / "check.py", case, "--no-run")
-        theirs = peer.get("cpu_s") or peer["cpu_seconds"]["chain"]
-        yield faster(f"`{pipeline}`, {size}", mine, "Paddle", theirs, target)
+        theirs = measured(PADDLE, pipeline, size, case, repeats=1)
+        mine = ours("rewrite", pipeline, case / "in", case / "out")["total_s"]
+        need(is_like_paddles(case / "out", theirs), pipeline)
+        yield faster(f"`{pipeline}`, {title}", mine, "Paddle", theirs["total_s"], target)
 
 
-def fused(oracle: Path, scratch: Path, work: str, ops: int, count: int = 1) -> dict[str, Any]:
-    """The rule, behind the same rules that never match as the peers get."""
-    source, out, rules = (scratch / name for name in ("in.onnx", "out.onnx", "fuse.rule"))
-    call(oracle / "peers.py", "make", work, ops, source)
+def fused(scratch: Path, tool: str, work: str, ops: int, count: int = 1) -> dict[str, Any]:
+    """One rule, behind others that never match."""
+    source, out, rules = (scratch / name for name in (f"{work}{ops}.onnx", "out.onnx", "fuse.rule"))
+    if not source.exists():
+        call(CHAINS, "make", work, ops, source)
     decoys = [
         f"rule decoy{i}: {outer}({inner}(x){', x' * (outer == 'Add')}) => Identity(x)\n"
-        for i, (inner, outer) in enumerate(product(INNER, OUTER))
+        for i, (outer, inner) in enumerate(DECOYS[: count - 1])
     ]
-    rules.write_text("".join(decoys[: count - 1]) + (HERE / f"{work}.rule").read_text())
-    found = ours("rewrite", rules, source, out)
-    layers = ops // (3 if work == "gemm" else 6)
-    need(op_counts("onnx", out) == {work.title(): layers, "Relu": layers}, work)
+    rules.write_text("".join(decoys) + (HERE / f"{work}.rule").read_text())
+    command = (
+        (HERE / "measure.py", tool, rules) if tool == "rewrite" else (CHAINS, tool, work, count)
+    )
+    found = measured(*command, source, out, repeats=REPEATS if ops * count < 1_000_000 else 1)
+    layers = ops // OPS_IN_A_LAYER[work]
+    need(op_counts("onnx", out) == {work.title(): layers, "Relu": layers}, f"{tool} on {work}")
     return found
 
 
-def beside_onnxscript(oracle: Path, scratch: Path) -> Rows:
-    for (count, target), work in product([(1, 3), (100, 15)], ["gemm", "gelu"]):
-        mine, title = fused(oracle, scratch, work, 10_000, count)["total_s"], f"{work}, 10,000 ops"
-        peer = measured(oracle / "peers.py", "run", "onnxscript", work, 10_000, "--rules", count)
-        among = f", among {count} rules" * (count > 1)
-        yield faster(title + among, mine, "onnxscript", peer["total_s"], target)
-        if (work, count) == ("gemm", 1):
-            floor = measured(oracle / "peers.py", "run", "floor", work, 10_000)["total_s"]
-            peer_text = f"a loop with no checks {floor:.2f} s"
-            yield [title, f"{mine:.2f} s", peer_text, f"{mine / floor:.1f}x slower", ""]
+def beside_onnxscript(scratch: Path) -> Rows:
+    for (count, target), work in product([(1, 5), (100, 30)], ["gemm", "gelu"]):
+        tools = ["rewrite", "onnxscript", *["loop"] * ((work, count) == ("gemm", 1))]
+        mine, theirs, *loop = (fused(scratch, x, work, 10_000, count)["total_s"] for x in tools)
+        title = f"{work}, 10,000 ops" + f", among {count} rules" * (count > 1)
+        yield faster(title, mine, "onnxscript", theirs, target)
+        for limit in loop:
+            times = f"{mine:.2f} s", f"a loop with no checks {limit:.2f} s"
+            yield [
+                title,
+                *times,
+                f"{mine / limit:.1f}x as long",
+                "2x" + ", missed" * (mine > 2 * limit),
+            ]
 
 
-def minilm(oracle: Path, scratch: Path) -> Rows:
+def zoo(scratch: Path) -> Rows:
+    """For each model, the peer that is faster on it."""
+    (folder := scratch / "zoo").mkdir()
+    call(ZOO, "make", folder)
+    mine, *peers = (
+        measured(ZOO, x, folder, repeats=2) for x in ("rewrite", "onnxscript", "onnxslim")
+    )
+    theirs, title = (
+        sum(map(min, *(each["seconds"] for each in peers))),
+        "`onnx.optimize` on 16 exports",
+    )
+    yield faster(title, mine["total_s"], "onnxscript or onnxslim", theirs, 2)
+    left, fewest = sum(mine["nodes"]), sum(map(min, *(each["nodes"] for each in peers)))
+    yield [
+        "the nodes that it leaves",
+        f"{left:,}",
+        f"the fewer {fewest:,}",
+        f"{left / fewest:.0%}",
+        "",
+    ]
+
+
+def minilm(scratch: Path) -> Rows:
     from huggingface_hub import hf_hub_download
 
     source, out = scratch / "minilm.onnx", scratch / "minilm_out.onnx"
@@ -130,7 +168,7 @@ def minilm(oracle: Path, scratch: Path) -> Rows:
     yield faster("`onnx.optimize` on MiniLM", mine["total_s"], "onnxscript", theirs["total_s"], 2)
 
 
-def beside_pytorch(oracle: Path, scratch: Path) -> Rows:
+def beside_pytorch(scratch: Path) -> Rows:
     for count, tool, peer, target in [
         (1, "replace_pattern", "`replace_pattern`", 1.5),
         (100, "inductor", "Inductor's matcher", 1),
@@ -141,7 +179,7 @@ def beside_pytorch(oracle: Path, scratch: Path) -> Rows:
         yield faster(f"a torch rule, 10,000 nodes{among}", mine, peer, theirs, target)
 
 
-def training(oracle: Path, scratch: Path) -> Rows:
+def training(scratch: Path) -> Rows:
     for kind, peer in [("data", "DistributedDataParallel"), ("stages", "`pipelining`")]:
         run = measured(HERE / "torch_steps.py", kind, repeats=1)
         mine, theirs = run["total_s"], run["peer_s"]
@@ -149,11 +187,11 @@ def training(oracle: Path, scratch: Path) -> Rows:
         yield [f"a step of `torch.{kind}`", *times, "1.1x" + ", missed" * (mine > 1.1 * theirs)]
 
 
-def scaling(oracle: Path, scratch: Path) -> Rows:
-    small, large = (fused(oracle, scratch, "gemm", ops) for ops in (10_000, 100_000))
-    yield growth("gemm, 100,000 ops", small["total_s"], large["total_s"])
-    peer = measured(oracle / "peers.py", "run", "onnxscript", "gemm", 100_000, repeats=1)["peak_mb"]
-    mine, verdict = large["peak_mb"], "500 MB" + ", missed" * (large["peak_mb"] >= 500)
+def scaling(scratch: Path) -> Rows:
+    small, large = (fused(scratch, "rewrite", "gemm", ops) for ops in (10_000, 100_000))
+    yield growth("gemm, 100,000 ops", small["total_s"], large["total_s"], 12)
+    mine, peer = large["peak_mb"], fused(scratch, "onnxscript", "gemm", 100_000)["peak_mb"]
+    verdict = "400 MB" + ", missed" * (mine > 400)
     yield ["its peak memory", f"{mine} MB", f"onnxscript {peer} MB", f"{mine / peer:.0%}", verdict]
     source, out = scratch / "grown/in", scratch / "grown/out"
     source.mkdir(parents=True)
@@ -174,20 +212,37 @@ def scaling(oracle: Path, scratch: Path) -> Rows:
         yield growth(f"`{pipeline}`, 100,000 ops", *times)
 
 
-def whole_command(oracle: Path, scratch: Path) -> Rows:
+def million(scratch: Path) -> Rows:
+    found = fused(scratch, "rewrite", "gemm", 1_000_000)
+    mine, memory = found["total_s"], f"{found['peak_mb']:,} MB"
+    yield [
+        "gemm, 1,000,000 ops",
+        f"{mine:.0f} s, {memory}",
+        "",
+        "",
+        "60 s" + ", missed" * (mine > 60),
+    ]
+
+
+def checking(scratch: Path) -> Rows:
+    sizes = [ours("check", count)["total_s"] for count in (100, 1000)]
+    yield growth("`check`, 1,000 rules with one root", *sizes)
+
+
+def whole_command(scratch: Path) -> Rows:
     def seconds(*command: object) -> float:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         call(*command)
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
 
-    call(oracle / "ps.py", "time", "--slots", 26, "--out", scratch / "small")
+    call(PADDLE, "ps.async", 26, scratch / "small")
     compileall.compile_dir(Path(rewrite.__file__).parent, quiet=1)  # As an install does.
     apply = "-m", "rewrite", "apply", "ps.async", scratch / "small/in", "-o", scratch / "small.out"
     mine, theirs = (min(seconds(*c) for _ in range(5)) for c in (apply, ("-c", "import paddle")))
     yield faster("the whole command, 26 slots", mine, "`import paddle`", theirs, 2)
 
 
-def editing(oracle: Path, scratch: Path) -> Rows:
+def editing(scratch: Path) -> Rows:
     """The peer is what an editor would run without the server."""
     mine = measured(HERE / "editing.py", repeats=1)
     start = time.perf_counter()
@@ -197,7 +252,7 @@ def editing(oracle: Path, scratch: Path) -> Rows:
     yield [work, f"{mine['total_s']:.2f} s", f"`check` {theirs:.2f} s", ratio, f"0.2 s{missed}"]
 
 
-def hard_shapes(oracle: Path, scratch: Path) -> Rows:
+def hard_shapes(scratch: Path) -> Rows:
     """Medians, since the fastest of a few very short runs is mostly luck."""
     for name, (_, size) in shapes.SHAPES.items():
         runs = [
@@ -207,33 +262,27 @@ def hard_shapes(oracle: Path, scratch: Path) -> Rows:
         yield growth(name, *map(median, zip(*runs, strict=True)))
 
 
-GROUPS: dict[str, Callable[[Path, Path], Rows]] = {
+GROUPS: dict[str, Callable[[Path], Rows]] = {
     "paddle": beside_paddle,
     "onnxscript": beside_onnxscript,
+    "zoo": zoo,
     "minilm": minilm,
     "pytorch": beside_pytorch,
     "training": training,
     "command": whole_command,
     "editing": editing,
     "scaling": scaling,
+    "million": million,
+    "check": checking,
     "shapes": hard_shapes,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--oracle", type=Path, default=HERE.parents[1] / "shared/oracle")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
     args = parser.parse_args()
-    if not (args.oracle / "peers.py").is_file() and set(args.only) - {
-        "shapes",
-        "minilm",
-        "editing",
-        "pytorch",
-        "training",
-    }:
-        parser.error(f"{args.oracle} lacks the reference scripts; name their folder with --oracle")
     print("| Work | rewrite | Beside | Ratio | Target |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for group in args.only:
-            for row in GROUPS[group](args.oracle.resolve(), Path(folder)):
+            for row in GROUPS[group](Path(folder)):
                 print(f"| {' | '.join(row)} |", flush=True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from heapq import heapify, heappop, heappush
-from itertools import product
+from itertools import product, takewhile
 from typing import Any, TypeAlias
 
 from attrs import Factory, define, frozen
@@ -27,7 +27,7 @@ from rewrite.ir.flow_edges import Bundle, between_ops, between_values
 from rewrite.ir.graph import Op, Value, Variable
 from rewrite.limits import how_to_raise, limit
 from rewrite.match.clauses import ClauseCompiler
-from rewrite.match.steps import ROOT, Step, chain
+from rewrite.match.steps import ROOT, Step, chain, only_if
 from rewrite.sema import rule_ir as r
 from rewrite.sema.module import with_defs
 
@@ -63,6 +63,8 @@ class CompiledSpread:
     gives: bool
     #: Whether the body reads a note, perhaps at records that no edge leads to.
     looks_around: bool
+    #: The body's first conditions, as far as they ask only about what lies between the ends.
+    guard: Step | None
 
 
 def compile_flow(flow: r.Flow) -> list[CompiledSpread]:
@@ -74,12 +76,28 @@ def compile_flow(flow: r.Flow) -> list[CompiledSpread]:
                 ClauseCompiler(partial(_compile_give, flow)).clauses(spread.body, backtrack=False)
             ),
             any(spread.find(r.Give)),
-            any(
-                field.note is not None for each in with_defs(spread) for field in each.find(r.Field)
-            ),
+            _reads_notes(spread),
+            _guard(spread),
         )
         for spread in flow.spreads
     ]
+
+
+def _guard(spread: r.Spread) -> Step | None:
+    first = next(iter(spread.body), None)
+    if len(spread.names) == 1 or not isinstance(first, r.Where):
+        return None
+
+    def is_steady(part: r.Expr) -> bool:
+        names = {name.symbol for name in part.find(r.Name) if name.symbol.is_local}
+        return names <= {spread.names[1].symbol} and not _reads_notes(part)
+
+    parts = [*takewhile(is_steady, first.condition.conjuncts)]
+    return chain([only_if(compile_value(part)) for part in parts]) if parts else None
+
+
+def _reads_notes(node: r.Node) -> bool:
+    return any(field.note is not None for each in with_defs(node) for field in each.find(r.Field))
 
 
 def _compile_give(giver: r.Flow, clause: r.Clause) -> Callable[[Env], None]:
@@ -184,6 +202,8 @@ class _Solver:
         for earlier, between, later in bundles:
             sources, targets = (earlier, later) if forward else (later, earlier)
             is_wide = len(sources) * len(targets) > _WIDE
+            if is_wide and not self._may_pass(spread, between, targets[0]):
+                continue
             passed = [None] if is_wide and ignores_target and not on_ops else None
             if is_wide and passed is None:
                 self.run.build(len(sources) * len(targets), lasts=False)
@@ -192,6 +212,14 @@ class _Solver:
                 task = _Task(spread, named, source, targets if passed else (target,), passed)
                 watched = named if spread.looks_around else (source,)
                 yield target if on_ops else between, task, watched
+
+    def _may_pass(self, spread: CompiledSpread, between: Any, target: _Record) -> bool:
+        """Asked once for a wide op, in place of once for each pair of its ends."""
+        run = self.run
+        run.rule, run.block = spread.flow, target.block
+        run.begin_try()
+        env = {CONTEXT: run, ROOT: between, spread.node.names[1].key: between}
+        return spread.guard is None or bool(spread.guard(env))
 
     def _drain(self, due: list[int]) -> None:
         self.next_sweep, self.this_sweep, self.due = due, [], set(due)

@@ -8,7 +8,7 @@ from rewrite.errors import Diagnostic
 from rewrite.lint.checked_file import CheckedFile
 from rewrite.lint.rewriting import Trial
 from rewrite.lint.rule_summary import Summary
-from rewrite.lint.shadow import summaries_by_root
+from rewrite.lint.shadow import rivals_in
 from rewrite.sema.rule_ir import Name
 
 _MOST_SHOWN = 4
@@ -17,9 +17,9 @@ _MOST_SHOWN = 4
 def loops(file: CheckedFile) -> Iterator[Diagnostic]:
     seen: set[frozenset[object]] = set()
     for batch in (batch for batch in file.batches if batch.repeats):
-        by_root = summaries_by_root(batch, file)
-        for start in (summary for summaries in by_root.values() for summary in summaries):
-            trial = Trial(file.unifier, by_root, [fact.fixed() for fact in start.facts])
+        rivals = rivals_in(batch, file)
+        for start in rivals.all:
+            trial = Trial(file.unifier, rivals, [fact.fixed() for fact in start.facts])
             if trial.settle(start.pattern.fixed()) is not None:
                 continue
             came_back = trial.terms[-1] in trial.terms[:-1]

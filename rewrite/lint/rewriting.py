@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from attrs import Factory, define
 
 from rewrite.lint.logic import can_hold, follows, is_plain
+from rewrite.lint.rivals import Rivals
 from rewrite.lint.rule_summary import Summary
 from rewrite.lint.terms import CONST, COUNT, GIVEN, OP, Term
 from rewrite.lint.unification import Unifier
@@ -33,7 +34,7 @@ class Trial:
     """One run on an example. What a rule asks of the example's inputs is granted, if it can be."""
 
     unifier: Unifier
-    by_root: Mapping[str | None, Sequence[Summary]]
+    rivals: Rivals
     facts: list[Term]
     #: Each term, and the rule that made the next from it.
     terms: list[Term] = Factory(list)
@@ -59,7 +60,7 @@ class Trial:
                     summary,
                     term.with_children([*term.children[:i], new, *term.children[i + 1 :]]),
                 )
-        for summary in self.by_root.get(term.value, ()) if term.kind == OP else ():
+        for summary in self.rivals.of(term.value, term, self.facts) if term.kind == OP else ():
             for bound in self.unifier.meets(summary.pattern, term):
                 assert summary.result is not None
                 new = summary.result.filled(bound)

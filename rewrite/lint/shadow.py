@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from rewrite.errors import Diagnostic
 from rewrite.lint.checked_file import Batch, CheckedFile
-from rewrite.lint.logic import can_hold, follows
+from rewrite.lint.logic import follows
+from rewrite.lint.rivals import Rivals
 from rewrite.lint.rule_summary import Summary
 from rewrite.lint.terms import OP, Term
 from rewrite.sema import rule_ir as r
@@ -15,11 +16,11 @@ from rewrite.sema import rule_ir as r
 def shadowed_rules(file: CheckedFile) -> Iterator[Diagnostic]:
     rivals: dict[r.Rule, list[r.Routine | None]] = {}
     for batch in file.batches:
-        by_root = summaries_by_root(batch, file)
+        others = rivals_in(batch, file)
         made = _made(batch.rules)
         for rule in dict.fromkeys(batch.rules):
             summaries = file.summaries(rule)
-            found = [_rival(summary, batch, by_root, made, file) for summary in summaries]
+            found = [_rival(summary, batch, others, made, file) for summary in summaries]
             rivals.setdefault(rule, []).extend(found or [None])
     for rule, found in rivals.items():
         if all(found):  # In every step that names it, and for each of its alternatives.
@@ -34,14 +35,9 @@ def shadowed_rules(file: CheckedFile) -> Iterator[Diagnostic]:
             )
 
 
-def summaries_by_root(batch: Batch, file: CheckedFile) -> dict[str | None, list[Summary]]:
-    """The exact ones, in the batch's order."""
-    found: dict[str | None, list[Summary]] = {}
-    for rule in dict.fromkeys(batch.rules):
-        for summary in file.summaries(rule):
-            if summary.is_exact and can_hold(summary.facts):
-                found.setdefault(summary.pattern.value, []).append(summary)
-    return found
+def rivals_in(batch: Batch, file: CheckedFile) -> Rivals:
+    summaries = (each for rule in dict.fromkeys(batch.rules) for each in file.summaries(rule))
+    return Rivals(summaries, file.unifier)
 
 
 def takes_all(general: Summary, term: Term, facts: Sequence[Term], file: CheckedFile) -> bool:
@@ -56,12 +52,14 @@ def takes_all(general: Summary, term: Term, facts: Sequence[Term], file: Checked
 def _rival(
     summary: Summary,
     batch: Batch,
-    by_root: dict[str | None, list[Summary]],
+    others: Rivals,
     made: set[str | None],
     file: CheckedFile,
 ) -> r.Routine | None:
     for part in summary.pattern.sure_ops():
-        for other in by_root.get(part.value, []) + by_root.get(None, []):
+        for other in (
+            x for root in (part.value, None) for x in others.of(root, part, summary.facts)
+        ):
             lead = batch.turns[summary.rule] - batch.turns[other.rule]
             if not lead or not other.op_types <= summary.op_types:
                 continue

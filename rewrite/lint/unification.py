@@ -29,6 +29,12 @@ class Unifier:
         """The ways to fill the holes of both so that they match one graph."""
         return self._solve(one, other, is_example=True)
 
+    def may_commute(self, term: Term) -> bool:
+        """With attributes, that may depend on what they are."""
+        if term.value is None or term.labelled("Attribute"):
+            return True
+        return self._dialect.is_commutative(self._bare(term.value, {}))
+
     def _solve(self, one: Term, other: Term, is_example: bool) -> Iterator[Bound]:
         pending: list[tuple[_Pairs, Bound]] = [([(one, other)], {})]
         for _ in range(_MOST_STEPS):

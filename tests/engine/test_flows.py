@@ -153,3 +153,13 @@ def test_flows_can_work_on_a_note_each_with_its_own_join():
     text = "tick() -> (t) f(t, n=2) -> (b) f(t, n=1) -> (c) add(b, c) -> (d)"
     steps = "once seed\nsolve later\nsolve sooner"
     assert reported(flows, "[op.leg for op in ops]", text, steps) == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize(("op_type", "reached"), [("gets", 20), ("others", 0)])
+def test_a_wide_op_that_the_guard_rules_out_costs_no_pairs(op_type, reached, monkeypatch):
+    done, do = [], _Solver._do
+    monkeypatch.setattr(_Solver, "_do", lambda self, task: done.append(task) or do(self, task))
+    xs, ys = (", ".join(f"{stem}{n}" for n in range(20)) for stem in "xy")
+    clause = f'forward (a, op, b) {{ where op.type == "{op_type}" and a != b }}'
+    assert len(tainted(clause, "x0", f"gets({xs}) -> ({ys})")) == 1 + reached
+    assert sum(task.source is not None for task in done) == reached

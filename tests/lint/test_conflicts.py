@@ -3,6 +3,7 @@
 import pytest
 
 import rewrite
+from rewrite.lint.unification import Unifier
 
 
 def rules(*bodies, steps=None):
@@ -178,3 +179,29 @@ def test_with_a_pipeline_named_only_its_rules_are_judged(check):
 )
 def test_the_checks_read_a_pattern_as_the_engine_does(check, text):
     assert "shadowed" in [name for name, _ in check(text)]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "conv(x, size=n) => c{0}(x) where n == {0}",
+        "conv(x, size={0}) => c{0}(x)",
+        "conv(f{0}(x)) => x",
+    ],
+)
+def test_rules_that_a_constant_tells_apart_are_not_tried_against_each_other(
+    check, rule, monkeypatch
+):
+    tries, solve = [], Unifier._solve
+    monkeypatch.setattr(
+        Unifier, "_solve", lambda *given, **more: tries.append(1) or solve(*given, **more)
+    )
+    text = "".join(f"rule r{n}: {rule.format(n)}\n" for n in range(100, 160))
+    found = check(f"{text}rule again: {rule.format(130)}", "plain")
+    assert [name for name, said in found if "`again` can never fire" in said] == ["shadowed"]
+    assert len(tries) < 4 * 60
+
+
+def test_a_rule_that_overlaps_with_many_gets_one_warning(check):
+    text = "".join(f"rule r{n}: conv(x, a{n}=1) => c{n}(x)\n" for n in range(12))
+    assert [name for name, _ in check(text, "plain")].count("overlap") == 11

@@ -46,3 +46,10 @@ def unspelled(data: Any, kind: str) -> Any:
             raise ValueError(f"`{data}` is no {kind}")
         return found
     return torch.device(data) if kind == "Device" else data
+
+
+def tensor_of(array: Any) -> torch.Tensor:
+    """A copy. PyTorch takes no numpy array of bfloat16, so that goes by way of float32."""
+    if array.dtype.name == "bfloat16":
+        return torch.tensor(array.astype("float32"), dtype=torch.bfloat16)
+    return torch.tensor(array.copy())

@@ -19,7 +19,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import _pytree as pytree
 
 from rewrite.dialects.torch import arguments
-from rewrite.dialects.torch.attributes import TORCH_DTYPES
+from rewrite.dialects.torch.attributes import TORCH_DTYPES, tensor_of
 from rewrite.dialects.torch.layouts import is_strided, layout_of
 from rewrite.dialects.torch.schemas import FUNCTIONS, signature
 from rewrite.ir.build import substituted, values_in
@@ -59,7 +59,7 @@ class Fakes:
         if variable.native is not None:
             return variable.native
         if isinstance(variable.contents, np.ndarray):
-            dtype = torch.from_numpy(np.empty(0, variable.contents.dtype)).dtype
+            dtype = tensor_of(np.empty(0, variable.contents.dtype)).dtype
             with self.mode:
                 return torch.empty(variable.contents.shape, dtype=dtype)
         if variable.contents is None and variable.type is not None:

@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 
 from rewrite.api import parse_graph
 from rewrite.dialects.torch import exported
+from rewrite.dialects.torch.attributes import tensor_of
 from rewrite.dialects.torch.dialect import Torch
 from rewrite.dialects.torch.layouts import is_strided
 from rewrite.errors import RewriteError
@@ -76,7 +77,7 @@ def run(text: str, inputs: Sequence[Mapping[str, Any]]) -> list[Any]:
     outputs = [each.name for each in graph.root.outputs()]
     for fed in inputs:
         try:
-            args = tuple(torch.from_numpy(np.array(fed[name])) for name in names)
+            args = tuple(tensor_of(np.array(fed[name])) for name in names)
             found.append(observe(module, (args, {}), names, outputs))
         except Exception as error:  # Kernels raise many kinds.
             found.append([_first_line(error), isinstance(error, NotImplementedError)])

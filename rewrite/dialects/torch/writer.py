@@ -11,6 +11,7 @@ import torch
 from torch import fx, nn
 
 from rewrite.dialects.torch import arguments
+from rewrite.dialects.torch.attributes import tensor_of
 from rewrite.dialects.torch.fakes import Fakes, device_of
 from rewrite.dialects.torch.memory import GUARDS
 from rewrite.dialects.torch.reader import LABELS, Source
@@ -65,7 +66,7 @@ class Writer:
         held = self.fakes.held(entry)
         if isinstance(variable.contents, np.ndarray):
             device = next(filter(None, map(device_of, entry.readers)), None)
-            self.constants[variable] = torch.tensor(variable.contents, device=device)
+            self.constants[variable] = tensor_of(variable.contents).to(device)
             held = self.fakes.copy_of(held, device)
         if self._lifts or not self._is_held(variable):
             is_kept = old is not None and old.op == "placeholder"

@@ -88,7 +88,7 @@ def misuse():
     if rank.rank:
         Path("saved/rank1.npz").write_bytes(b"cut short")
     found.append(said(rank.load, "saved"))
-    rank.optimizer.param_groups[0]["betas"] = (0.5, 0.9)
+    rank.optimizer.param_groups[0]["momentum"] = 0.5
     return [*found, said(rank, users, items, liked)]
 
 
@@ -104,7 +104,7 @@ def test_misuse_gets_a_clear_error(tmp_path):
         "an id is out of the range of item.weight",
         "is absent in the given state",
         "another rank could not read its checkpoint",
-        "`betas` was fixed",
+        "`momentum` was fixed",
     ]
     for cause, said in zip(causes, on_ranks(misuse, 2, tmp_path)[0], strict=True):
         assert cause in said

@@ -129,11 +129,25 @@ def test_a_table_too_large_to_hold_is_verified_by_its_first_rows(tmp_path):
     assert "sgd took the place of adam" in said
 
 
+SPLIT_CLICKS = {
+    "endpoints": workers(2),
+    "meshes": [[0, 1]],
+    "annotations": {"seen": {"mesh": 0, "dims_mapping": [0, -1]}},
+}
+
+
 @pytest.mark.parametrize(
     ("pipeline", "model", "params", "message"),
     [
         ("data.parallel", clicks, {"endpoints": workers(2)}, "is sparse"),
         ("data.parallel", tagger, {"endpoints": workers(2), "bucket_MB": 0}, "above 0"),
+        ("plan.apply", clicks, SPLIT_CLICKS, "is sparse"),
+        (
+            "pipeline.train",
+            clicks,
+            {"endpoints": workers(1), "num_micro_batches": 2},
+            "no op has a",
+        ),
         ("gradient.merge", tagger, {"steps": 0}, "1 or more"),
         ("pipeline.train", tagger, {"endpoints": workers(2), "num_micro_batches": 4}, "on 3 of"),
     ],
