@@ -185,6 +185,7 @@ class Judge:
             self._harness.undefined(node, arrays)
             or (not self._special and _overflows(node.reads(), node.writes(), arrays, old))
             or (fault.is_extreme and extremes.loses_numbers(node, arrays))
+            or (fault.is_extreme and _leaves_f16(node.writes(), arrays))
             for node in all_nodes(case.nodes)
         )
 
@@ -196,6 +197,12 @@ def _unusable(failure: Any) -> Verdict:
 def _dtypes(graph: Graph) -> set[str]:
     values = (value for op in graph for value in (*op.operands, *op.results) if value)
     return {value.type.dtype or "" for value in values}
+
+
+def _leaves_f16(writes: Sequence[Any], arrays: Arrays) -> bool:
+    """A product of extreme numbers overflows in f16, even if there is a zero among its factors."""
+    results = extremes.floats_of(arrays, writes)
+    return any(dtype_of(array) == "f16" and np.isinf(array).any() for array in results)
 
 
 def _overflows(reads: Sequence[Any], writes: Sequence[Any], arrays: Arrays, old: Arrays) -> bool:
