@@ -37,7 +37,8 @@ def _foreign_pack(name: str, span: Span) -> Any:
     installed = entry_points(group="rewrite.functions")
     if name in installed.names:
         return installed[name].load()
-    packs = {name: pack for each in registry.dialects() for name, pack in each.packs.items()}
+    dialects = reversed([*registry.dialects()])  # The first that has a pack of this name gives it.
+    packs = {name: pack for each in dialects for name, pack in each.packs.items()}
     if name not in packs:
         hint = did_you_mean(name, [*packs, *installed.names])
         hint = hint or f'a file is named in quotes: use "{name}.rule"'
