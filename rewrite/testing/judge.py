@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from rewrite.testing import extremes
 from rewrite.testing.case import Case, all_nodes
 from rewrite.testing.harness import Harness
 
+_F16_MOST = 65504
 #: How many times further than the nudged results the rewritten ones may be off.
 _ROOM = 4
 _NUDGES = 4
@@ -185,7 +187,6 @@ class Judge:
             self._harness.undefined(node, arrays)
             or (not self._special and _overflows(node.reads(), node.writes(), arrays, old))
             or (fault.is_extreme and extremes.loses_numbers(node, arrays))
-            or (fault.is_extreme and _leaves_f16(node.writes(), arrays))
             for node in all_nodes(case.nodes)
         )
 
@@ -199,16 +200,11 @@ def _dtypes(graph: Graph) -> set[str]:
     return {value.type.dtype or "" for value in values}
 
 
-def _leaves_f16(writes: Sequence[Any], arrays: Arrays) -> bool:
-    """A product of extreme numbers overflows in f16, even if there is a zero among its factors."""
-    results = extremes.floats_of(arrays, writes)
-    return any(dtype_of(array) == "f16" and np.isinf(array).any() for array in results)
-
-
 def _overflows(reads: Sequence[Any], writes: Sequence[Any], arrays: Arrays, old: Arrays) -> bool:
     """An infinity that comes of neither an infinity nor a zero is a matter of range.
 
-    So is one in f16 that does not show in the results, as a runtime may keep that tensor in f32.
+    So is one in f16 that does not show in the results, as a runtime may keep that tensor in f32,
+    and one whose operands are large enough for their product to leave f16.
     """
     operands, results = (extremes.floats_of(arrays, side) for side in (reads, writes))
     infinite = [array for array in results if np.isinf(array).any()]
@@ -216,4 +212,6 @@ def _overflows(reads: Sequence[Any], writes: Sequence[Any], arrays: Arrays, old:
         return False
     shows = any(is_float(dtype_of(x)) and not np.isfinite(x).all() for x in old.values())
     is_hidden = not shows and any(dtype_of(array) == "f16" for array in infinite)
-    return is_hidden or all(array.all() for array in operands)
+    reach = math.prod(float(np.abs(array).max(initial=0)) for array in operands)
+    is_beyond_f16 = reach > _F16_MOST and all(dtype_of(array) == "f16" for array in infinite)
+    return is_hidden or is_beyond_f16 or all(array.all() for array in operands)
