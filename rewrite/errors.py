@@ -94,3 +94,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     by_lower_case = {candidate.lower(): candidate for candidate in sorted(known)}
     close = get_close_matches(name.lower(), by_lower_case, n=1)
     return f"did you mean `{by_lower_case[close[0]]}`?" if close else None
+
+
+def first_line(error: BaseException) -> str:
+    """Of what another library raised."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0]

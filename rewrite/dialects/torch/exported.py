@@ -24,7 +24,7 @@ from rewrite.dialects.torch.reader import Source
 from rewrite.dialects.torch.shards import shard_of
 from rewrite.dialects.torch.step_info import StepInfo
 from rewrite.dialects.torch.writer import Writer
-from rewrite.errors import RewriteError
+from rewrite.errors import RewriteError, first_line
 from rewrite.ir.graph import Block, Variable
 
 _ARGUMENTS = {
@@ -56,9 +56,8 @@ def load(path: Path) -> ExportedProgram:
     except RewriteError:
         raise
     except Exception as error:  # Its parts are read by many libraries.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         hint += "; a custom op's library must be imported first, as with --plugin"
-        raise RewriteError(f"PyTorch cannot load {path}: {cause}", hint=hint) from None
+        raise RewriteError(f"PyTorch cannot load {path}: {first_line(error)}", hint=hint) from None
 
 
 def saved(program: ExportedProgram) -> bytes:
@@ -66,9 +65,7 @@ def saved(program: ExportedProgram) -> bytes:
     try:
         torch.export.save(program, file)
     except Exception as error:
-        raise RewriteError(
-            f"PyTorch cannot save the result: {str(error).splitlines()[0]}"
-        ) from None
+        raise RewriteError(f"PyTorch cannot save the result: {first_line(error)}") from None
     return file.getvalue()
 
 

@@ -22,6 +22,7 @@ from rewrite.dialects.torch import arguments
 from rewrite.dialects.torch.attributes import TORCH_DTYPES, tensor_of
 from rewrite.dialects.torch.layouts import is_strided, layout_of
 from rewrite.dialects.torch.schemas import FUNCTIONS, signature
+from rewrite.errors import first_line
 from rewrite.ir.build import substituted, values_in
 from rewrite.ir.equality import key_of
 from rewrite.ir.graph import Block, Op, Value
@@ -134,7 +135,7 @@ class Fakes:
                 else:
                     return "it cannot be run on fake tensors"
         except Exception as error:  # Kernels and their stand-ins raise many kinds.
-            return (str(error).strip() or type(error).__name__).splitlines()[0]
+            return first_line(error)
         results = [] if known and not known.returns else pytree.tree_leaves(made)
         views = [
             (at, index)

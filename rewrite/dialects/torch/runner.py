@@ -18,7 +18,7 @@ from rewrite.dialects.torch import exported
 from rewrite.dialects.torch.attributes import tensor_of
 from rewrite.dialects.torch.dialect import Torch
 from rewrite.dialects.torch.layouts import is_strided
-from rewrite.errors import RewriteError
+from rewrite.errors import RewriteError, first_line
 from rewrite.runtime import compare
 from rewrite.runtime.arrays import as_dtype, dtype_of
 from rewrite.runtime.trial import Trial
@@ -63,10 +63,6 @@ def _array(held: Any) -> Any:
     return (held.float() if has_no_array else held).numpy(force=True).copy()
 
 
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
-
-
 def run(text: str, inputs: Sequence[Mapping[str, Any]]) -> list[Any]:
     graph, found = parse_graph(text, dialect=Torch), list[Any]()
     try:
@@ -80,7 +76,7 @@ def run(text: str, inputs: Sequence[Mapping[str, Any]]) -> list[Any]:
             args = tuple(tensor_of(np.array(fed[name])) for name in names)
             found.append(observe(module, (args, {}), names, outputs))
         except Exception as error:  # Kernels raise many kinds.
-            found.append([_first_line(error), isinstance(error, NotImplementedError)])
+            found.append([first_line(error), isinstance(error, NotImplementedError)])
     return found
 
 
@@ -110,7 +106,7 @@ def _verify(before: Any, after: Any, trial: Trial) -> tuple[list[str], int]:
         except Exception as error:
             if not count:
                 raise RewriteError(
-                    f"the input does not run: {_first_line(error)}; give data with --feed FILE.npz"
+                    f"the input does not run: {first_line(error)}; give data with --feed FILE.npz"
                 ) from None
             continue
         count += 1
@@ -118,7 +114,7 @@ def _verify(before: Any, after: Any, trial: Trial) -> tuple[list[str], int]:
             got = observe(modules[1], given, names)
         except Exception as error:
             return [
-                f"the result fails on inputs that the original accepts: {_first_line(error)}"
+                f"the result fails on inputs that the original accepts: {first_line(error)}"
             ], count
         if list(got) != list(wanted):
             return [f"only one of the two has {min(got.keys() ^ wanted.keys())}"], count

@@ -22,7 +22,7 @@ from rewrite.dialects.torch.step_info import StepInfo, input_name, rate_key
 from rewrite.dialects.torch.training import updates
 from rewrite.dialects.torch.training.labels import Labels
 from rewrite.dialects.torch.writer import Writer
-from rewrite.errors import RewriteError
+from rewrite.errors import RewriteError, first_line
 
 aten = torch.ops.aten
 
@@ -176,9 +176,8 @@ def _untraceable(error: Exception) -> RewriteError:
     frames = traceback.extract_tb(error.__traceback__)
     own = [f for f in frames if not any(map(Path(f.filename).is_relative_to, libraries))]
     place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
-    cause = (str(error).strip() or type(error).__name__).splitlines()[0]
     hint = "the model must run on this batch, and no `if` or loop may depend on a tensor's contents"
-    return RewriteError(f"the step cannot be traced{place}: {cause}", hint=hint)
+    return RewriteError(f"the step cannot be traced{place}: {first_line(error)}", hint=hint)
 
 
 def _packaged(traced: fx.GraphModule, state: dict[str, Tensor]) -> Any:

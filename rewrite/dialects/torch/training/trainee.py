@@ -23,6 +23,7 @@ from rewrite.dialects.torch.mesh import Mesh
 from rewrite.dialects.torch.step_info import StepInfo, input_name
 from rewrite.dialects.torch.training.jobs import role_of
 from rewrite.dialects.torch.training.rank import Rank, mesh_in
+from rewrite.errors import first_line
 from rewrite.runtime.arrays import npz_of, read_arrays
 from rewrite.runtime.forks import run_together
 
@@ -132,10 +133,6 @@ def _batches() -> list[list[Tensor]]:
     return [[torch.from_numpy(x) for k, x in arrays if k.startswith(f"{n}/")] for n in range(STEPS)]
 
 
-def _summary(error: BaseException) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
-
-
 def run(original: str, folder: str, scratch: str, seconds: float) -> str | None:
     """Why the job failed, if it did. `scratch` has the batches, and gets each process's state."""
     os.chdir(scratch)
@@ -146,4 +143,4 @@ def run(original: str, folder: str, scratch: str, seconds: float) -> str | None:
     for number in range(len(mesh.parts)):
         roles[f"rank{number}"] = partial(_train_rank, number, mesh, Path(folder), seconds)
     with torch.no_grad():
-        return run_together(roles, 2 * seconds, _summary)
+        return run_together(roles, 2 * seconds, first_line)
