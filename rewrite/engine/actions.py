@@ -16,10 +16,10 @@ from rewrite.engine.templates import (
     site_of,
 )
 from rewrite.errors import RewriteError, did_you_mean
-from rewrite.eval.closures import FAULTS, fault
 from rewrite.eval.context import CONTEXT, STRUCTURE, Env
 from rewrite.eval.data import UNKNOWN, NoValue, holds_unknown, kind_of, leaves, truth
 from rewrite.eval.expressions import compile_value, replaced_values
+from rewrite.eval.faults import FAULTS, fault
 from rewrite.eval.fields import TYPE_TOPICS, has_own_name
 from rewrite.ir import declarations
 from rewrite.ir.edit import Edit

@@ -16,18 +16,17 @@ from attrs import Factory, define, frozen
 
 from rewrite.engine.run import Run
 from rewrite.errors import RewriteError
-from rewrite.eval.calls import callee_of
-from rewrite.eval.closures import FAULTS, fault
 from rewrite.eval.context import CONTEXT, Env
 from rewrite.eval.data import UNKNOWN, NoValue, kind_of, leaves, spelled, truth
-from rewrite.eval.expressions import compile_value
+from rewrite.eval.expressions import callee_of, compile_value
+from rewrite.eval.faults import FAULTS, fault
 from rewrite.eval.fields import all_values, visible
 from rewrite.ir.equality import key_of, same
 from rewrite.ir.flow_edges import Bundle, between_ops, between_values
 from rewrite.ir.graph import Op, Value, Variable
 from rewrite.limits import how_to_raise, limit
 from rewrite.match.clauses import ClauseCompiler
-from rewrite.match.steps import ROOT, Step, chain, only_if
+from rewrite.match.steps import ROOT, Step, chain, where
 from rewrite.sema import rule_ir as r
 from rewrite.sema.module import with_defs
 
@@ -93,7 +92,7 @@ def _guard(spread: r.Spread) -> Step | None:
         return names <= {spread.names[1].symbol} and not _reads_notes(part)
 
     parts = [*takewhile(is_steady, first.condition.conjuncts)]
-    return chain([only_if(compile_value(part)) for part in parts]) if parts else None
+    return chain([where(part) for part in parts]) if parts else None
 
 
 def _reads_notes(node: r.Node) -> bool:
@@ -288,7 +287,7 @@ class _Solver:
     def _join(self, flow: r.Flow, old: Any, new: Any) -> Any:
         try:
             if not isinstance(flow.join, str):
-                join = callee_of(flow.join.symbol, compile_value)
+                join = callee_of(flow.join.symbol)
                 return new if old is None else join(self.run, old, new)
             if flow.join == "first":
                 return new if same(old, self.run.notes[flow.label]) else old

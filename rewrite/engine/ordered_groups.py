@@ -10,10 +10,10 @@ from attrs import Factory, define
 from rewrite.engine.groups import Groups, Member
 from rewrite.engine.run import MATCH_ITEMS
 from rewrite.errors import RewriteError
-from rewrite.eval.closures import guarded
 from rewrite.eval.context import CONTEXT, Env
 from rewrite.eval.data import NoValue, items_of, kind_of, truth
 from rewrite.eval.expressions import compile_value
+from rewrite.eval.faults import guarded
 from rewrite.ir.equality import is_array, key_of
 from rewrite.ir.graph import Op, program_order
 from rewrite.ir.refusal import Refusal

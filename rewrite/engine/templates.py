@@ -9,10 +9,10 @@ from attrs import define
 
 from rewrite.engine.run import FEW, Run
 from rewrite.errors import RewriteError
-from rewrite.eval.closures import FAULTS, fault, guarded
 from rewrite.eval.context import CONTEXT, Env, Evaluate
 from rewrite.eval.data import NoValue, holds_unknown, items_of, kind_of, leaves
 from rewrite.eval.expressions import compile_value
+from rewrite.eval.faults import FAULTS, fault, guarded
 from rewrite.ir.edit import Edit
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Op, Ports, Value, ports_of

@@ -52,7 +52,8 @@ class OrderedSet(dict[Any, None]):
 _SCALARS = frozenset({int, float, str, bool})
 _RECORDS = frozenset({Op, Value, Block, Graph, Symbol, TensorType})
 _PLAIN = _SCALARS | _RECORDS | {type(None)}
-_TRUE_OR_EMPTY = _PLAIN | {tuple, dict}
+_TRUE_OR_EMPTY = _PLAIN | {tuple, dict, OrderedSet, _Unknown}
+_KEYED = (dict, str)
 _KINDS = {
     bool: "a truth value",
     int: "a number",
@@ -97,6 +98,8 @@ def truth(data: Any) -> bool:
 
 
 def negate(data: Any) -> Any:
+    if type(data) is bool:
+        return not data
     return UNKNOWN if data is UNKNOWN else not truth(data)
 
 
@@ -138,10 +141,10 @@ def some(answers: Iterable[Any]) -> Any:
     return verdict
 
 
-def contains(collection: Any, item: Any) -> Any:
+def is_in(item: Any, collection: Any) -> Any:
     if collection is None:
         raise NoValue
-    if isinstance(collection, dict | str):
+    if isinstance(collection, _KEYED):
         return UNKNOWN if item is None else item in collection
     members = items_of(collection)
     if type(item) in (str, Op, Value) or (type(item) is int and type(collection) is tuple):
@@ -162,7 +165,7 @@ def items_of(data: Any) -> tuple[Any, ...]:
         return data
     if data is None:
         raise NoValue
-    if isinstance(data, dict | str):
+    if isinstance(data, _KEYED):
         return tuple(data)
     if is_array(data):
         if not data.ndim:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 from rewrite.errors import did_you_mean
 from rewrite.eval.context import ANYTHING, STRUCTURE, Context
 from rewrite.eval.data import NoValue, holds_unknown, kind_of
+from rewrite.eval.faults import fault
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Block, Edge, Graph, Op, Ports, Value, Variable, program_order
 from rewrite.ir.types import DTYPE_OF_NUMPY, DTYPES, TensorType
+from rewrite.sema import rule_ir as r
 
 Getter: TypeAlias = Callable[[Any, Context], Any]
 
@@ -30,7 +33,7 @@ def _by_port(values: list[Value | None], ports: Ports | None) -> dict[str, Any]:
 
 
 def visible(values: Iterable[Value]) -> tuple[Value, ...]:
-    return tuple(value for value in dict.fromkeys(values) if not value.variable.is_resource)
+    return tuple({value: None for value in values if not value.variable.is_resource})
 
 
 def _ends(edges: Iterable[Edge]) -> tuple[Op, ...]:
@@ -62,36 +65,40 @@ def _variables(block: Block) -> tuple[Value, ...]:
     return tuple(block.value_before(variable, None) for variable in block.variables.values())
 
 
+def _rank(type: TensorType) -> int | None:
+    return None if type.shape is None else len(type.shape)
+
+
+def _along(path: str) -> Getter:
+    get = attrgetter(path)
+    return lambda subject, _: get(subject)
+
+
+#: The fields that are attributes of the records.
+_PATHS: dict[type, dict[str, str]] = {
+    Op: {name: name for name in ("type", "blocks", "block", "previous", "next")}
+    | {"parent": "block.owner"},
+    Value: {name: name for name in "type const missing producer previous next outer block".split()}
+    | {name: f"variable.{name}" for name in ("name", "persistable", "is_input")}
+    | {"dtype": "type.dtype", "shape": "type.shape", "is_output": "exits"},
+}
 _TYPE: dict[str, Getter] = {
     "dtype": lambda type, _: type.dtype,
     "shape": lambda type, _: type.shape,
-    "rank": lambda type, _: None if type.shape is None else len(type.shape),
+    "rank": lambda type, _: _rank(type),
     "size": lambda type, _: _size(type),
     "bytes": lambda type, _: _bytes(type),
 }
 _VALUE: dict[str, Getter] = {
-    "name": lambda value, _: value.variable.name,
-    "type": lambda value, _: value.type,
-    "dtype": lambda value, _: value.type.dtype,
-    "shape": lambda value, _: value.type.shape,
-    "rank": lambda value, context: _TYPE["rank"](value.type, context),
+    **{label: _along(path) for label, path in _PATHS[Value].items()},
+    "rank": lambda value, _: _rank(value.variable.type or value.type),
     "size": lambda value, _: _size(value.type),
     "bytes": lambda value, _: _bytes(value.type),
-    "const": lambda value, _: value.const,
-    "persistable": lambda value, _: value.variable.persistable,
-    "is_input": lambda value, _: value.variable.is_input,
-    "is_output": lambda value, _: value.exits,
-    "missing": lambda value, _: value.missing,
-    "producer": lambda value, _: value.producer,
     "readers": lambda value, context: context.readers(value),
     "uses": lambda value, _: len(value.readers) + value.exits,
-    "previous": lambda value, _: value.previous,
-    "next": lambda value, _: value.next,
-    "outer": lambda value, _: value.outer,
-    "block": lambda value, _: value.block,
 }
 _OP: dict[str, Getter] = {
-    "type": lambda op, _: op.type,
+    **{label: _along(path) for label, path in _PATHS[Op].items()},
     "operands": lambda op, _: tuple(op.operands),
     "results": lambda op, _: tuple(op.results),
     "inputs": lambda op, _: _by_port(op.operands, op.operand_ports),
@@ -100,11 +107,6 @@ _OP: dict[str, Getter] = {
     "writes": lambda op, _: visible(op.writes()),
     "attrs": lambda op, _: own_attrs(op),
     "pure": lambda op, _: op.block.graph.dialect.is_pure(op),
-    "parent": lambda op, _: op.block.owner,
-    "blocks": lambda op, _: op.blocks,
-    "block": lambda op, _: op.block,
-    "previous": lambda op, _: op.previous,
-    "next": lambda op, _: op.next,
 }
 _BLOCK: dict[str, Getter] = {
     "ops": lambda block, _: tuple(block),
@@ -141,6 +143,7 @@ EDGES: dict[str, Callable[[Op], Iterable[Edge]]] = {
     "predecessors": Op.edges_in,
     "successors": Op.edges_out,
 }
+_NOT_ATTRIBUTES = BUILT_IN | _BLOCK.keys() | EDGES.keys()
 TYPE_TOPICS = ("type", *_TYPE, "elements")
 _STEADY = {"name", "persistable", "is_input", *TYPE_TOPICS}
 
@@ -162,33 +165,62 @@ def _op_name(op: Op, _: Context) -> Any:
     return op.block.graph.dialect.op_name(op) if has_own_name(op) else op.attr("name")
 
 
-def field_getters(label: str, note: str | None) -> dict[type, Getter]:
-    """By the kind of subject. `other_field` serves the kinds that are not there."""
-    by_kind = {kind: table[label] for kind, table in _TABLES.items() if label in table}
-    if note is not None:
-        by_kind[Op] = by_kind[Value] = lambda it, context: it.notes.get(note, context.notes[note])
-    elif label == "name":
-        by_kind[Op] = _op_name
-    elif label in EDGES:
-        by_kind[Op] = lambda op, _: (
-            op.attrs[label] if label in op.attrs else _ends(EDGES[label](op))
-        )
-    by_kind.setdefault(Op, lambda op, _: op.attr(label))
-    return by_kind
+class Getters(dict[type, Getter]):
+    """For one field in a rule, its getter for each kind of subject."""
+
+    def __init__(self, field: r.Field) -> None:
+        self._field = field
+
+    def __missing__(self, kind: type) -> Getter:
+        getter = self[kind] = self._getter(kind)
+        return getter
+
+    def _getter(self, kind: type) -> Getter:
+        field, label = self._field, self._field.label
+        if field.note is not None and kind in (Op, Value):
+            note = field.note.name
+            return lambda it, context: it.notes.get(note, context.notes[note])
+        if label in _TABLES.get(kind, ()):
+            return _TABLES[kind][label]
+        if kind is Op and label in EDGES:
+            return lambda op, _: op.attrs[label] if label in op.attrs else _ends(EDGES[label](op))
+        if kind is Op:
+            return _op_name if label == "name" else lambda op, _: op.attr(label)
+
+        def other(subject: Any, context: Context) -> Any:
+            if kind is dict and label in subject:
+                return subject[label]
+            try:
+                return _other_field(subject, label, context)
+            except TypeError as error:
+                raise fault(error, field) from None
+
+        return other
 
 
-def other_field(subject: Any, label: str, context: Context) -> Any:
-    if type(subject) is dict and label in subject:
-        return subject[label]
+def plain_path(field: r.Field) -> tuple[type, str | None] | None:
+    """The likely kind of subject, and the field as Python's attributes. None is an op's `attr`."""
+    for kind, paths in _PATHS.items():
+        if field.label in paths and field.note is None:
+            return kind, paths[field.label]
+    return (Op, None) if field.note is None and field.label not in _NOT_ATTRIBUTES else None
+
+
+def is_at_hand(label: str) -> bool:
+    """Whether it takes a short time to get."""
+    return label not in _NOT_ATTRIBUTES or any(label in paths for paths in _PATHS.values())
+
+
+def _other_field(subject: Any, label: str, context: Context) -> Any:
     if subject is None:
         raise NoValue
     if is_array(subject) and label in _ARRAY:
         return _ARRAY[label](subject, context)
+    extra = subject.block.graph.dialect.value_fields() if type(subject) is Value else {}
+    if label in extra:
+        return extra[label](subject)
     known = [*_TABLES.get(type(subject), ())]
     if type(subject) is Value:
-        extra = subject.block.graph.dialect.value_fields()
-        if label in extra:
-            return extra[label](subject)
         known += [*extra, *context.notes]
     elif type(subject) is dict:
         known = list(map(str, subject))

@@ -11,16 +11,19 @@ from rewrite.eval.data import (
     NoValue,
     OrderedSet,
     array_module,
-    contains,
     equal,
+    holds_unknown,
+    is_in,
     is_unknown,
     kind_of,
     negate,
     sort_key,
     spelled,
 )
+from rewrite.eval.faults import FAULTS, fault
 from rewrite.ir.equality import is_array
-from rewrite.ir.graph import Op
+from rewrite.ir.graph import Op, Value
+from rewrite.sema import rule_ir as r
 
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -36,6 +39,7 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _OF_COLLECTIONS: dict[type, str] = {OrderedSet: "|&-", dict: "|"}
 _NUMBERS = (int, float, bool)
+_ORDERED = frozenset[type](_NUMBERS)
 _MOST_BITS = 4096
 
 
@@ -69,6 +73,15 @@ def compute(symbol: str, one: Any, other: Any, context: Context) -> Any:
     return context.admit(result)
 
 
+def computed(one: Any, other: Any, symbol: str, expr: r.Expr, context: Context) -> Any:
+    try:
+        return compute(symbol, one, other, context)
+    except FAULTS as error:
+        if holds_unknown((one, other)):
+            raise NoValue from None
+        raise fault(error, expr) from None
+
+
 def _ordering(symbol: str) -> Callable[[Any, Any], Any]:
     apply = _ORDERINGS[symbol]
 
@@ -89,13 +102,44 @@ def _ordering(symbol: str) -> Callable[[Any, Any], Any]:
 RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": equal,
     "!=": lambda one, other: negate(equal(one, other)),
-    "in": lambda item, collection: contains(collection, item),
-    "not in": lambda item, collection: negate(contains(collection, item)),
+    "in": is_in,
+    "not in": lambda item, collection: negate(is_in(item, collection)),
     **{symbol: _ordering(symbol) for symbol in _ORDERINGS},
 }
 
 
-def subscript(base: Any, index: Any) -> Any:
+def compared_by_python(relation: str) -> frozenset[type]:
+    """Between two of one of these kinds, the relation is Python's own."""
+    return _ORDERED if relation in _ORDERINGS else _ORDERED | {str, Op, Value}
+
+
+def comparison(expr: r.Compare) -> Callable[[Any, Any, Context], Any]:
+    relation = RELATIONS[expr.relation]
+
+    def compare(left: Any, right: Any, context: Context) -> Any:
+        try:
+            if type(right) is tuple or type(left) is tuple:
+                context.go_through(right if type(right) is tuple else left)
+            return relation(left, right)
+        except FAULTS as error:
+            raise fault(error, expr) from None
+
+    return compare
+
+
+def item_of(base: Any, index: Any, expr: r.Expr, context: Context) -> Any:
+    if type(base) is tuple and type(index) is int and -len(base) <= index < len(base):
+        return base[index]
+    try:
+        found = _subscript(base, index)
+        if type(index) is slice and type(found) in (tuple, str):
+            context.spend(len(found) >> 4)
+        return found
+    except FAULTS as error:
+        raise fault(error, expr) from None
+
+
+def _subscript(base: Any, index: Any) -> Any:
     if base is None or index is None:
         raise NoValue
     if isinstance(base, dict):

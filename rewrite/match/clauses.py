@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from operator import itemgetter
 
 from attrs import evolve, frozen
 
 from rewrite.errors import Diagnostic, RewriteError
-from rewrite.eval.closures import compile_binding, guarded
 from rewrite.eval.context import CONTEXT, Env
 from rewrite.eval.data import NoValue, items_of, spelled, truth
 from rewrite.eval.expressions import compile_value
+from rewrite.eval.faults import compile_binding, guarded
 from rewrite.match.joins import each_candidate
 from rewrite.match.patterns import PatternCompiler
 from rewrite.match.steps import (
@@ -28,6 +27,7 @@ from rewrite.match.steps import (
     store,
     traced,
     unsetting,
+    where,
 )
 from rewrite.sema import rule_ir as r
 
@@ -54,14 +54,14 @@ class ClauseCompiler:
         match clause:
             case r.Match() | r.Keep():
                 found = self._pattern(clause, self.tracing)
-                return found if backtrack else only_if(chain([found]))
+                return found if backtrack else only_if("{}(env)", chain([found]))
             case r.Unless():
                 culprits = new_slot()
                 return self._traced(self._unless(clause, culprits), clause, culprits)
             case r.Where(condition=condition):
-                link = only_if(compile_value(condition))
+                link = where(condition)
             case r.Let(targets=[target], value=value):
-                link = store(target.key, compile_value(value))
+                link = store(target.key, "{}", value)
             case r.Let(targets=targets, value=value):
                 evaluate, bind = compile_value(value), compile_binding(targets)
                 link = do(lambda env: bind(env, evaluate(env)))
@@ -92,11 +92,11 @@ class ClauseCompiler:
         whole = PatternCompiler(isinstance(clause, r.Match), tracing, guard)
         whole.options(clause.pattern, at, start)
         return joined(
-            [*whole.links, store(r.HEAD, itemgetter(at))] if clause.is_first else whole.links
+            [*whole.links, store(r.HEAD, "env[{}]", at)] if clause.is_first else whole.links
         )
 
     def _unless(self, clause: r.Unless, culprits: int) -> Link:
-        condition = [only_if(compile_value(clause.condition))] if clause.condition else []
+        condition = [where(clause.condition)] if clause.condition else []
         matches = chain([self._pattern(clause, tracing=False), *condition])
 
         def absent(env: Env) -> bool:
@@ -109,17 +109,17 @@ class ClauseCompiler:
             search.block = block
             return not found
 
-        return only_if(absent)
+        return only_if("{}(env)", absent)
 
     def _if(self, clause: r.If, backtrack: bool) -> Link:
-        holds, answer = compile_value(clause.condition), new_slot()
-        decide = store(answer, lambda env: truth(holds(env)))
+        answer = new_slot()
+        decide = store(answer, "truth({})", clause.condition)
         then, otherwise = (
             joined(self.clauses(b, backtrack)) for b in (clause.then, clause.otherwise)
         )
 
         def link(following: Step) -> Step:
-            yes, no = then(following), otherwise(following)
+            yes, no = chain([then], following), chain([otherwise], following)
             return lambda env: yes(env) if env[answer] else no(env)
 
         marks = [marking(clause.condition, lambda env: str(env[answer]).lower())] * self.tracing
@@ -142,7 +142,7 @@ class ClauseCompiler:
             return True
 
         def link(following: Step) -> Step:
-            looping = only_if(loop)(following)
+            looping = chain([only_if("{}(env)", loop)], following)
 
             def step(env: Env) -> bool:
                 search = env[CONTEXT]

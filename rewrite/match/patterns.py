@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import permutations
-from operator import attrgetter
 from typing import Any
 
-from rewrite.eval.context import CONTEXT, Env, Evaluate
+from rewrite.eval.context import CONTEXT, Env
 from rewrite.eval.data import equal, imported
-from rewrite.eval.expressions import compile_value
 from rewrite.eval.fields import own_attrs
 from rewrite.ir.dialect import spec_of
 from rewrite.ir.equality import is_array, same
@@ -22,6 +20,7 @@ from rewrite.match.steps import (
     Link,
     Step,
     chain,
+    code,
     either,
     joined,
     marking,
@@ -75,11 +74,11 @@ class PatternCompiler:
             self._attribute(attribute, at)
         for rest in op.rest:
             named, key = {attribute.label for attribute in op.attrs}, new_slot()
-            self.links.append(store(key, partial(_other_attrs, at, named)))
+            self.links.append(store(key, "{}(env[{}], {})", _other_attrs, at, named))
             self.data(rest, key)
         if op.results is not None:
             results = new_slot()
-            self.links.append(store(results, lambda env: env[at].results))
+            self.links.append(store(results, "env[{}].results", at))
             self._side(op, op.results, at, results, "result_ports")
         self.links += self._guard(op.guard)
 
@@ -90,7 +89,7 @@ class PatternCompiler:
             self._sequence(side.positional, values, PatternCompiler.value, op.head)
         for port in side.ports:
             held = new_slot()
-            self.links.append(store(held, _port(at, values, layout, port.label)))
+            self.links.append(_port(at, values, layout, port.label, held))
             if isinstance(port.value, r.ListPattern):
                 self._sequence(port.value.items, held, PatternCompiler.value, port)
             else:
@@ -98,10 +97,9 @@ class PatternCompiler:
 
     def _whole_port(self, port: r.Port[r.Pattern], at: Hashable, held: Hashable) -> None:
         """A lone name takes the port's one value, or a list if the port is made for several."""
-        self.emit(only_if(lambda env: any(env[held])), port, held)
+        self.emit(only_if("any(env[{}])", held), port, held)
         if isinstance(port.value, r.Same):
-            wanted = compile_value(port.value.value)
-            self.emit(only_if(lambda env: _is_whole(env[held], wanted(env))), port, held)
+            self.emit(only_if("{}(env[{}], {})", _is_whole, held, port.value.value), port, held)
         elif isinstance(port.value, r.Bind):
             is_list: dict[str, bool] = {}
 
@@ -112,11 +110,11 @@ class PatternCompiler:
                     is_list[op.type] = spec is not None and port.label in spec.lists
                 return values if len(values) > 1 or is_list[op.type] else values[0]
 
-            self.links.append(store(port.value.key, contents))
+            self.links.append(store(port.value.key, "{}(env)", contents))
 
     def _attribute(self, attribute: r.Attribute[r.Pattern], at: Hashable) -> None:
         label, key = attribute.label, new_slot()
-        self.links.append(store(key, lambda env: env[at].attr(label)))
+        self.links.append(store(key, "env[{}].attr({})", at, label))
         if isinstance(attribute.value, r.Optional):  # With a default, it never seems to be absent.
             self.links += self._marks(
                 attribute.value, lambda env: "present" if label in env[at].attrs else "absent"
@@ -137,12 +135,12 @@ class PatternCompiler:
                 self.op(pattern, producer)
             case r.ListPattern():
                 contents = new_slot()
-                self.links.append(store(contents, lambda env: _as_list(env[at] and env[at].const)))
+                self.links.append(store(contents, "{}(env[{}])", _contents_as_list, at))
                 self.data(pattern, contents)
+            case r.Constant(value=value) if r.is_none(value):
+                self.emit(only_if("not env[{}]", at), pattern, at)
             case r.Constant(value=value):
-                wanted, absent = compile_value(value), r.is_none(value)
-                holds = only_if(lambda env: not env[at] if absent else _is(env[at], wanted(env)))
-                self.emit(holds, pattern, at)
+                self.emit(only_if("{}(env[{}], {})", _is, at, value), pattern, at)
             case _:
                 self._either_kind(pattern, at, PatternCompiler.value, pattern)
 
@@ -158,11 +156,10 @@ class PatternCompiler:
         node = whole or pattern
         match pattern:
             case r.ListPattern(items=items):
-                self.emit(only_if(lambda env: type(env[at]) is tuple), node, at)
+                self.emit(only_if("type(env[{}]) is tuple", at), node, at)
                 self._sequence(items, at, PatternCompiler.data, node)
             case r.Constant(value=value):
-                wanted = compile_value(value)
-                holds = only_if(lambda env: _agree(env[at], wanted(env), partial(respell, env)))
+                holds = only_if("{}(env[{}], {}, {}, env)", _agree, at, value, respell)
                 self.emit(holds, node, at)
             case _:
                 element = partial(PatternCompiler.data, respell=respell, whole=whole)
@@ -183,20 +180,18 @@ class PatternCompiler:
                 self.links.append(recursion(pattern, lambda x: joined(self._apart(x, at, element))))
             case r.Optional(pattern=inner):
                 present = [
-                    only_if(lambda env: env[at] is not None),
+                    only_if("env[{}] is not None", at),
                     *self._marks(pattern, "present"),
                     *self._apart(inner, at, element),
                 ]
-                absent = [only_if(lambda env: env[at] is None), *unsetting(pattern.unset)]
+                absent = [only_if("env[{}] is None", at), *unsetting(pattern.unset)]
                 absent += self._marks(pattern, "absent")
                 if isinstance(inner, r.Same):
-                    earlier = compile_value(inner.value)
-                    absent.append(only_if(lambda env: earlier(env) is None))
+                    absent.append(only_if("{} is None", inner.value))
                 self.links.append(either([joined(present), joined(absent)]))
             case _:
-                self.emit(
-                    _bind(pattern.key if isinstance(pattern, r.Bind) else new_slot(), at), node, at
-                )
+                bound = [store(pattern.key, "env[{}]", at)] if isinstance(pattern, r.Bind) else []
+                self.emit(joined([*bound, only_if("env[{}] is not None", at)]), node, at)
 
     def _sequence(
         self, items: Sequence[r.Pattern], source: Hashable, element: _Element, whole: r.Node
@@ -207,8 +202,7 @@ class PatternCompiler:
             case [r.Run(pattern=None), r.Same(value=name), r.Run(pattern=None)] if (
                 name.symbol.is_local
             ):
-                key = name.key
-                self.emit(only_if(lambda env: env[key] in env[source]), whole, source)
+                self.emit(only_if("{} in env[{}]", name, source), whole, source)
                 return
         keys = [new_slot() for _ in items]
         self.emit(share_out(source, items, keys), whole, source)
@@ -255,17 +249,6 @@ class PatternCompiler:
         self.emit(link, run.pattern, at)
 
 
-def _bind(key: Hashable, at: Hashable) -> Link:
-    def link(following: Step) -> Step:
-        def step(env: Env) -> bool:
-            found = env[key] = env[at]
-            return found is not None and following(env)
-
-        return step
-
-    return link
-
-
 def _enter(at: Hashable, operands: Hashable, types: Any, consumes: bool, permuted: int) -> Link:
     """Note the op as matched, and offer its operands: in each order, if it is commutative."""
 
@@ -293,40 +276,38 @@ def _enter(at: Hashable, operands: Hashable, types: Any, consumes: bool, permute
 
 
 def _to_producer(at: Hashable, producer: Hashable, pattern: r.OpPattern) -> Link:
-    types, any_result = frozenset(pattern.head.types) or None, pattern.results is not None
-
-    def link(following: Step) -> Step:
-        def step(env: Env) -> bool:
-            value = env[at]
-            op = env[producer] = value and value.producer
-            if op is None or (types is not None and op.type not in types):
-                return False
-            if len(op.results) != 1 or op.results[0] is not value:
-                results = op.results if any_result else op.block.graph.dialect.main_results(op)
-                if value not in results or (not any_result and len(results) > 1):
-                    return False
-            return following(env)
-
-        return step
-
-    return link
+    types, any_result = frozenset(pattern.head.types), pattern.results is not None
+    return joined(
+        [
+            code("value = env[{}]", at),
+            code("op = env[{}] = value and value.producer", producer),
+            only_if("op and op.type in {}", types) if types else only_if("op"),
+            only_if("op.results == [value] or {}(op, value, {})", _stands_for, any_result),
+        ]
+    )
 
 
-def _port(at: Hashable, values: Hashable, layout: str, name: str) -> Evaluate:
-    ports_of_op = attrgetter(layout)
-
-    def held(env: Env) -> tuple[Any, ...]:
-        ports = ports_of_op(env[at])
-        return tuple(env[values][ports[name]]) if ports and name in ports else ()
-
-    return held
+def _stands_for(op: Op, value: Value, any_result: bool) -> bool:
+    """Whether an op with several results can stand in a pattern for this one."""
+    results = op.results if any_result else op.block.graph.dialect.main_results(op)
+    return value in results and (any_result or len(results) == 1)
 
 
-def _other_attrs(at: Hashable, named: set[str], env: Env) -> dict[str, Any]:
-    return {name: value for name, value in own_attrs(env[at]).items() if name not in named}
+def _port(at: Hashable, values: Hashable, layout: str, name: str, held: Hashable) -> Link:
+    return joined(
+        [
+            code(f"part = (ports := env[{{}}].{layout}) and ports.get({{}})", at, name),
+            store(held, "tuple(env[{}][part]) if part else ()", values),
+        ]
+    )
 
 
-def _as_list(contents: Any) -> Any:
+def _other_attrs(op: Op, named: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in own_attrs(op).items() if name not in named}
+
+
+def _contents_as_list(value: Value | None) -> Any:
+    contents: Any = value and value.const
     return imported(contents.tolist()) if is_array(contents) else contents
 
 
@@ -343,10 +324,10 @@ def _is_whole(values: tuple[Value | None, ...], wanted: Any) -> bool:
     )
 
 
-def _agree(found: Any, wanted: Any, respell: Callable[[Any], Any]) -> bool:
+def _agree(found: Any, wanted: Any, respell: Callable[[Env, Any], Any], env: Env) -> bool:
     if found is None or wanted is None:
         return found is wanted
-    if equal(found, wanted) is True or same(found, wanted := respell(wanted)):
+    if equal(found, wanted) is True or same(found, wanted := respell(env, wanted)):
         return True
     # Most formats hold a float attribute in 32 bits.
     return type(found) is float and type(wanted) is float and found == shortest_f32(wanted)

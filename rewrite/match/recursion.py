@@ -10,7 +10,7 @@ from functools import cache
 from rewrite.errors import RewriteError
 from rewrite.eval.context import CONTEXT, Env
 from rewrite.limits import how_to_raise, limit
-from rewrite.match.steps import BRANCH_WORK, ROOT, Link, Step
+from rewrite.match.steps import BRANCH_WORK, ROOT, Link, Step, chain
 from rewrite.sema import rule_ir as r
 
 _CALLS = "%pattern calls"
@@ -26,7 +26,7 @@ def recursion(call: r.Recursion, compile: Callable[[r.Pattern], Link]) -> Link:
     def link(following: Step) -> Step:
         @cache
         def body() -> Step:
-            return compile(call.expand())(following)
+            return chain([compile(call.expand())], following)
 
         def step(env: Env) -> bool:
             calls = env.get(_CALLS, 0)

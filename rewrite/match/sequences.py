@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 
 from rewrite.eval.context import CONTEXT, Env
-from rewrite.match.steps import BRANCH_WORK, Link, Step
+from rewrite.match.steps import BRANCH_WORK, Link, Step, code, joined, only_if, store
 from rewrite.sema import rule_ir as r
 
 
 def share_out(source: Hashable, items: Sequence[r.Pattern], keys: Sequence[Hashable]) -> Link:
     """Put each item's share of `env[source]` under its key: one element, none, or a tuple."""
-    if not any(isinstance(item, r.Run | r.Optional) for item in items):
-        return _exactly(source, keys)
     runs = [isinstance(item, r.Run) for item in items]
+    if _have_one_way(items):
+        return _only_way(source, items, keys)
     is_read = [isinstance(item, r.Run) and item.pattern is not None for item in items]
     fewest = [int(not isinstance(item, r.Run | r.Optional)) for item in items]
     needed_after = [sum(fewest[i + 1 :]) for i in range(len(items))]
@@ -49,18 +50,26 @@ def share_out(source: Hashable, items: Sequence[r.Pattern], keys: Sequence[Hasha
     return link
 
 
-def _exactly(source: Hashable, keys: Sequence[Hashable]) -> Link:
-    count = len(keys)
+def _have_one_way(items: Sequence[r.Pattern]) -> bool:
+    """Either there is one run, or the optional items come last, but for a run."""
+    kinds = "".join(
+        "*" if isinstance(x, r.Run) else "?" if type(x) is r.Optional else "x" for x in items
+    )
+    return re.fullmatch(r"x*\*x*|x*\?*\*?", kinds) is not None
 
-    def link(following: Step) -> Step:
-        def step(env: Env) -> bool:
-            elements = env[source]
-            if len(elements) != count:
-                return False
-            for index, key in enumerate(keys):
-                env[key] = elements[index]
-            return following(env)
 
-        return step
-
-    return link
+def _only_way(source: Hashable, items: Sequence[r.Pattern], keys: Sequence[Hashable]) -> Link:
+    has_run = any(isinstance(item, r.Run) for item in items)
+    fewest = sum(not isinstance(item, r.Run | r.Optional) for item in items)
+    fits = f"{fewest} <= len(held)" + ("" if has_run else f" <= {len(items)}")
+    links, offset = [code("held = env[{}]", source), only_if(fits)], 0
+    for at, (item, key) in enumerate(zip(items, keys, strict=True)):
+        if isinstance(item, r.Run):
+            offset = len(items)  # The items behind it count from the end.
+            if item.pattern is not None:
+                links.append(store(key, f"tuple(held[{at}:{at + 1 - offset or ''}])"))
+        elif isinstance(item, r.Optional):
+            links.append(store(key, f"held[{at}] if len(held) > {at} else None"))
+        else:
+            links.append(store(key, f"held[{at - offset}]"))
+    return joined(links)

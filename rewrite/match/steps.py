@@ -1,26 +1,37 @@
-"""The form that a matcher takes: small closures, each of which calls the next.
+"""The form that a matcher takes: steps, each of which calls the next.
 
 A step returns False to ask for another way to match, and True to end the search. So backtracking
-is the call stack, whose depth is that of the pattern and never that of the graph.
+is the call stack, whose depth is that of the pattern and never that of the graph. A choice is a
+closure, and all that lies between two choices is one generated function.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from itertools import count
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import count, groupby
 from typing import Any, TypeAlias
 
 from attrs import frozen
 
 from rewrite.errors import Span
-from rewrite.eval.context import CONTEXT, Context, Env, Evaluate
-from rewrite.eval.data import NoValue, truth
+from rewrite.eval.context import CONTEXT, Context, Env
+from rewrite.eval.expressions import Writer
 from rewrite.ir.graph import Graph, Op, Value
 from rewrite.sema import rule_ir as r
 
 Step: TypeAlias = Callable[[Env], bool]
-#: A step that still waits for the one after it.
-Link: TypeAlias = Callable[[Step], Step]
+
+
+@frozen
+class Lines:
+    """Code that makes no choice. It fails by returning False, or by computing with none."""
+
+    write: Callable[[Writer], object]
+
+
+#: A step that still waits for the one after it, or several such in a row.
+Link: TypeAlias = "Lines | Callable[[Step], Step] | tuple[Link, ...]"
 
 #: The key of the op at which a search begins.
 ROOT = "%root"
@@ -75,61 +86,71 @@ def stop(env: Env) -> bool:
 
 
 def chain(links: Sequence[Link], last: Step = stop) -> Step:
-    for link in reversed(links):
-        last = link(last)
+    runs = groupby(_flat(links), lambda link: isinstance(link, Lines))
+    for is_straight, run in reversed([(kind, list(run)) for kind, run in runs]):
+        if is_straight:
+            last = Writer.function("env", partial(_write_step, run, last))
+        else:
+            for link in reversed(run):
+                last = link(last)
     return last
 
 
+def _flat(links: Iterable[Link]) -> Iterator[Any]:
+    for link in links:
+        if isinstance(link, tuple):
+            yield from _flat(link)
+        else:
+            yield link
+
+
+def _write_step(run: Sequence[Lines], following: Step, source: Writer) -> None:
+    source.line("cx = env[CONTEXT]")
+    with source.block("try"):
+        for lines in run:
+            lines.write(source)
+    source.line("except NoValue: return False")
+    source.line(f"return {'True' if following is stop else source.call(following, 'env')}")
+
+
 def joined(links: Sequence[Link]) -> Link:
-    return lambda following: chain(links, following)
+    return tuple(links)
 
 
-def only_if(holds: Evaluate) -> Link:
-    def link(following: Step) -> Step:
-        def step(env: Env) -> bool:
-            try:
-                answer = holds(env)
-            except NoValue:
-                return False
-            return (answer is True or truth(answer)) and following(env)
+def code(template: str, *parts: Any) -> Link:
+    """A line of Python. Each `{}` takes the value of an expression, or else a constant."""
 
-        return step
+    def write(source: Writer) -> None:
+        texts = [source.whole(x) if isinstance(x, r.Expr) else source.constant(x) for x in parts]
+        source.line(template.format(*texts))
 
-    return link
+    return Lines(write)
+
+
+def only_if(template: str, *parts: Any) -> Link:
+    return code(f"if not ({template}): return False", *parts)
+
+
+def where(condition: r.Expr) -> Link:
+    def write(source: Writer) -> None:
+        source.unbind_dims(condition)
+        source.line(f"if not {source.condition(condition)}: return False")
+
+    return Lines(write)
 
 
 def do(effect: Callable[[Env], object]) -> Link:
-    def link(following: Step) -> Step:
-        def step(env: Env) -> bool:
-            try:
-                effect(env)
-            except NoValue:
-                return False
-            return following(env)
-
-        return step
-
-    return link
+    return code("{}(env)", effect)
 
 
-def store(key: Hashable, compute: Evaluate) -> Link:
-    def link(following: Step) -> Step:
-        def step(env: Env) -> bool:
-            try:
-                env[key] = compute(env)
-            except NoValue:
-                return False
-            return following(env)
-
-        return step
-
-    return link
+def store(key: Hashable, template: str, *parts: Any) -> Link:
+    return code(f"env[{{}}] = {template}", key, *parts)
 
 
 def unsetting(symbols: Sequence[r.Symbol]) -> list[Link]:
     """To go before a branch. A name that the branch does not bind is none there."""
     absent = dict.fromkeys(symbol.key for symbol in symbols)
-    return [do(lambda env: env.update(absent))] if absent else []
+    return [code("env.update({})", absent)] if absent else []
 
 
 def either(options: Sequence[Link]) -> Link:
@@ -137,7 +158,7 @@ def either(options: Sequence[Link]) -> Link:
         return options[0]
 
     def link(following: Step) -> Step:
-        steps = [option(following) for option in options]
+        steps = [chain([option], following) for option in options]
 
         def step(env: Env) -> bool:
             env[CONTEXT].spend(BRANCH_WORK)
@@ -160,7 +181,7 @@ def traced(link: Link, node: r.Node, subject: Hashable) -> Link:
             env[passed] = True
             return following(env)
 
-        inner = link(onward)
+        inner = chain([link], onward)
 
         def step(env: Env) -> bool:
             env[passed] = False
