@@ -17,6 +17,8 @@ from rewrite.ir.dialect import Contents
 from rewrite.ir.graph import Graph
 from rewrite.ir.unit import Unit
 
+_strict_json = json.JSONEncoder(allow_nan=False).encode
+
 
 def save(unit: Unit, target: Path) -> None:
     with gc_pause.paused():
@@ -78,7 +80,7 @@ def _json_text(data: Any, depth: int = 0) -> str:
     items = data.values() if type(data) is dict else data if type(data) is list else ()
     if depth == 2 or not any(depth == 0 or type(item) in (dict, list) for item in items):
         try:
-            return json.dumps(data, allow_nan=False)
+            return _strict_json(data)
         except ValueError:
             return json.dumps(_finite(data))
     lines, margin = [_json_text(item, depth + 1) for item in items], "\n" + " " * depth

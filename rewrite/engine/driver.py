@@ -15,6 +15,7 @@ from rewrite.ir.graph import Op, Value, program_order
 from rewrite.ir.refusal import Refusal
 from rewrite.match.index import Index, root_types
 from rewrite.match.joins import ops_of_types
+from rewrite.match.steps import ROOT
 
 #: Tries some rules at the given ops, or with None, everywhere.
 _Pass = Callable[[Sequence[Op] | None], None]
@@ -98,22 +99,18 @@ def _passes(rules: Sequence[CompiledRule], run: Run, once: bool) -> list[_Pass]:
 
 
 def _indexed_pass(rules: list[CompiledRule], run: Run) -> _Pass:
-    index = Index([(rule, rule.outlines) for rule in rules])
-    tracing = run.observer.wants_misses
+    index = Index([(_Attempts(rule, run), rule.outlines) for rule in rules])
+    # Near misses lie among the rules that the index would rule out.
+    candidates = index.of_type if run.observer.wants_misses else index.candidates
 
     def visit(ops: Sequence[Op] | None) -> None:
         for op in ops_of_types(run.graph, index.types) if ops is None else ops:
             if op.alive:
-                for rule in _of_type(rules, op) if tracing else index.candidates(op):
+                for attempts in candidates(op):
                     if op.alive:
-                        _attempt(rule, op, run)
+                        attempts.at(op)
 
     return visit
-
-
-def _of_type(rules: list[CompiledRule], op: Op) -> list[CompiledRule]:
-    """Near misses lie among the rules that the index would rule out."""
-    return [rule for rule in rules if op.type in (root_types(rule.outlines) or [op.type])]
 
 
 def _lone_pass(rule: CompiledRule, run: Run, once: bool) -> _Pass:
@@ -130,29 +127,37 @@ def _lone_pass(rule: CompiledRule, run: Run, once: bool) -> _Pass:
             if ops is None or kind is Groups:  # The order is that of the whole program.
                 groups.fire_at(_roots(rule, run, ops))
         elif ops is None:
-            _attempt(rule, None, run)
+            _Attempts(rule, run).at(None)
         spent = rule.depth == 0 and run.firings > before  # With no pattern, a rule fires once.
 
     return visit
 
 
-def _attempt(rule: CompiledRule, root: Op | None, run: Run) -> None:
-    done: set[Hashable] = set()
+class _Attempts:
+    """Fires a rule on each of its matches at an op."""
 
-    def found(env: Env) -> bool:
+    def __init__(self, rule: CompiledRule, run: Run) -> None:
+        self._rule, self._run = rule, run
+        self._fired: set[Hashable] = set()
+
+    def at(self, root: Op | None) -> None:
+        self._rule.find(self._run, root, self._found)
+        if self._fired:
+            self._fired.clear()
+
+    def _found(self, env: Env) -> bool:
+        rule, run, fired, root = self._rule, self._run, self._fired, env[ROOT]
         matched = (*run.consumed, *run.kept)
-        if done and (rule.identity(run, env) in done or not all(op.alive for op in matched)):
+        if fired and (rule.identity(run, env) in fired or not all(op.alive for op in matched)):
             return False
         outcome = run.fire(rule.body, env.copy())
-        if isinstance(outcome, Refusal):
-            run.refused(outcome, matched)
-        elif outcome:
+        if outcome is True:
             if root is not None and not root.alive:
                 return True
-            done.add(rule.identity(run, env))
+            fired.add(rule.identity(run, env))
+        elif isinstance(outcome, Refusal):
+            run.refused(outcome, matched)
         return False
-
-    rule.find(run, root, found)
 
 
 def _around(touched: Iterable[Op | Value], depth: int) -> list[Op]:

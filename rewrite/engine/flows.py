@@ -7,7 +7,7 @@ reverse. What a change makes due is done later in the same sweep if it can be, o
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from heapq import heapify, heappop, heappush
 from itertools import product, takewhile
 from typing import Any, TypeAlias
@@ -16,6 +16,7 @@ from attrs import Factory, define, frozen
 
 from rewrite.engine.run import Run
 from rewrite.errors import RewriteError
+from rewrite.eval.calls import Callee
 from rewrite.eval.context import CONTEXT, Env
 from rewrite.eval.data import UNKNOWN, NoValue, kind_of, leaves, spelled, truth
 from rewrite.eval.expressions import callee_of, compile_value
@@ -57,6 +58,9 @@ _JOINS: dict[str, Callable[[Any, Any], Any]] = {
 class CompiledSpread:
     flow: r.Flow
     node: r.Spread
+    #: The flow's note, and the keys of the clause's names.
+    label: str
+    keys: tuple[str, ...]
     body: Step
     #: If not, each edge passes on what its source has.
     gives: bool
@@ -71,6 +75,8 @@ def compile_flow(flow: r.Flow) -> list[CompiledSpread]:
         CompiledSpread(
             flow,
             spread,
+            flow.label,
+            tuple(name.key for name in spread.names),
             chain(
                 ClauseCompiler(partial(_compile_give, flow)).clauses(spread.body, backtrack=False)
             ),
@@ -140,6 +146,7 @@ class _Solver:
     versions: dict[Variable, list[Value]] = Factory(dict)
     changes: dict[tuple[r.Flow, Hashable], int] = Factory(dict)
     most_changes: int = Factory(lambda: limit("flow_changes"))
+    joins: Callable[[r.Symbol], Callee] = Factory(lambda: cache(callee_of))
     has_changed: bool = False
     this_sweep: list[int] = Factory(list)
     next_sweep: list[int] = Factory(list)
@@ -200,12 +207,13 @@ class _Solver:
         ignores_target = not node.names[2 if forward else 0].symbol.uses
         for earlier, between, later in bundles:
             sources, targets = (earlier, later) if forward else (later, earlier)
-            is_wide = len(sources) * len(targets) > _WIDE
-            if is_wide and not self._may_pass(spread, between, targets[0]):
+            pairs = len(sources) * len(targets)
+            if pairs > 1 and spread.guard and not self._may_pass(spread, between, targets[0]):
                 continue
+            is_wide = pairs > _WIDE
             passed = [None] if is_wide and ignores_target and not on_ops else None
             if is_wide and passed is None:
-                self.run.build(len(sources) * len(targets), lasts=False)
+                self.run.build(pairs, lasts=False)
             for source, target in product(sources, targets[:1] if passed else targets):
                 named = (source, between, target) if forward else (target, between, source)
                 task = _Task(spread, named, source, targets if passed else (target,), passed)
@@ -213,12 +221,14 @@ class _Solver:
                 yield target if on_ops else between, task, watched
 
     def _may_pass(self, spread: CompiledSpread, between: Any, target: _Record) -> bool:
-        """Asked once for a wide op, in place of once for each pair of its ends."""
+        """Asked once for an op, in place of once for each pair of its ends."""
         run = self.run
         run.rule, run.block = spread.flow, target.block
         run.begin_try()
-        env = {CONTEXT: run, ROOT: between, spread.node.names[1].key: between}
-        return spread.guard is None or bool(spread.guard(env))
+        try:
+            return not spread.guard or spread.guard({CONTEXT: run, spread.keys[1]: between})
+        except RewriteError:  # It is a fault only if the flow comes this way.
+            return True
 
     def _drain(self, due: list[int]) -> None:
         self.next_sweep, self.this_sweep, self.due = due, [], set(due)
@@ -235,25 +245,23 @@ class _Solver:
         """The default does not spread, and neither does what the target has already."""
         if task.spread.gives or task.source is None:
             return True
-        name = task.spread.flow.label
+        name = task.spread.label
         default = self.run.notes[name]
         data = task.source.notes.get(name, default)
-        if same(data, default):
+        if data is default or same(data, default):
             return False
         return len(task.targets) > 1 or not same(task.targets[0].notes.get(name, default), data)
 
     def _do(self, task: _Task) -> None:
         run, spread = self.run, task.spread
-        env: Env = {
-            name.key: each for name, each in zip(spread.node.names, task.named, strict=True)
-        }
+        env: Env = dict(zip(spread.keys, task.named, strict=True))
         record = task.targets[0]
         op = record if isinstance(record, Op) else record.producer
         env[CONTEXT], env[_SOLVER], env[_TASK], env[ROOT] = run, self, task, op
         run.rule, run.block = spread.flow, record.block
         run.begin_try()
         if spread.body(env) and not spread.gives and task.source is not None:
-            self.arrive(task, task.source.notes[spread.flow.label])
+            self.arrive(task, task.source.notes[spread.label])
         run.kept.clear()
 
     def arrive(self, task: _Task, data: Any) -> None:
@@ -269,7 +277,8 @@ class _Solver:
     def offer(self, flow: r.Flow, record: _Record, data: Any) -> None:
         if data is None or data is UNKNOWN:
             return
-        old = record.notes.get(flow.label, self.run.notes[flow.label])
+        label = flow.label
+        old = record.notes.get(label, self.run.notes[label])
         new = self._join(flow, old, data)
         if same(old, new):
             return
@@ -287,8 +296,7 @@ class _Solver:
     def _join(self, flow: r.Flow, old: Any, new: Any) -> Any:
         try:
             if not isinstance(flow.join, str):
-                join = callee_of(flow.join.symbol)
-                return new if old is None else join(self.run, old, new)
+                return new if old is None else self.joins(flow.join.symbol)(self.run, old, new)
             if flow.join == "first":
                 return new if same(old, self.run.notes[flow.label]) else old
             return _JOINS[flow.join](old, new)

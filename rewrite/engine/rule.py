@@ -14,7 +14,7 @@ from rewrite.ir.equality import key_of
 from rewrite.ir.graph import Op
 from rewrite.match.clauses import ClauseCompiler
 from rewrite.match.index import Outline, outlines
-from rewrite.match.steps import ROOT, Link, Step, chain, do, report_branches
+from rewrite.match.steps import ROOT, Link, Step, chain, do, only_if, report_branches
 from rewrite.sema import rule_ir as r
 from rewrite.sema.module import with_defs
 
@@ -58,7 +58,7 @@ def compile_rule(node: r.Routine, tracing: bool) -> CompiledRule:
     return CompiledRule(
         node,
         outlines(root.pattern) if root else (),
-        chain([*compiler.clauses(search, backtrack=True), *last], _report),
+        chain([*compiler.clauses(search, backtrack=True), *last, only_if("cx.found(env)")]),
         chain([*asking, *compiler.clauses(body, backtrack=False), *last]),
         group,
         tuple(name.key for name in group.keys) if group else None,
@@ -86,10 +86,6 @@ def _is_steady(name: r.Ref) -> bool:
 
 def _asking_for(item: r.Item) -> Link:
     return do(compile_value(r.Ref(item.name.span, item.name.symbol)))
-
-
-def _report(env: Env) -> bool:
-    return env[CONTEXT].found(env)  # type: ignore[no-any-return]
 
 
 def _consuming_first(clause: r.Clause) -> Callable[[Env], None]:

@@ -101,8 +101,10 @@ class Run(Search):
         return self.edit is not None
 
     def doomed(self) -> list[Op]:
+        if not (self.kept and self.consumed):
+            return self.consumed
         kept = set(self.kept)
-        return [op for op in self.consumed if op not in kept] if kept else self.consumed
+        return [op for op in self.consumed if op not in kept]
 
     def acted(self, topic: str) -> None:
         self.topics.add(topic)
@@ -117,24 +119,25 @@ class Run(Search):
 
     def _record(self, edit: Edit, matched: tuple[Op, ...]) -> None:
         self.firings += 1
+        created, altered, name = tuple(edit.created), edit.altered, self._name
         if edit.journal.reordered:
             self.sorted_readers.clear()
         if self.sorted_readers:
             read = [value for op in edit.created for value in op.reads()]
             for value in (*read, *(value for _, value in edit.journal.new_reads)):
                 self.sorted_readers.pop(value, None)
-        self.touched += (*edit.created, *edit.altered, *edit.journal.values)
+        self.touched += (*created, *altered, *edit.journal.values)
         if self.graph.dialect.infers_types:
-            self._retyped += (*edit.created, *edit.altered)
+            self._retyped += (*created, *altered)
             # What was proven of an input no longer holds, so the next match must not see it.
-            if any(type(each) is Value and not each.producer for each in edit.altered):
+            if altered and any(type(each) is Value and not each.producer for each in altered):
                 self.update_types()
-        for op in edit.created:
+        for op in created:
             for new in op.results:
                 if new and new.previous and not new.readers and _came_late(new, edit):
                     self._unread.append((new, self.rule, self.program))
-        self.observer.edited(self._name, edit)
-        self._log(Event("fired", self._name, self.program, matched, tuple(edit.created)))
+        self.observer.edited(name, edit)
+        self._log(Event("fired", name, self.program, matched, created))
         if self.firings > self._most_firings:
             raise self.unsettled()
 

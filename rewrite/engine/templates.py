@@ -185,7 +185,9 @@ class _Ports:
             self._named.append((port.label, [compile_item(item) for item in items]))
 
     def gather(self, env: Env, site: Site) -> tuple[Slots, Ports | None]:
-        flat = [slot for gather in self._positional for slot in gather(env, site)]
+        flat: Slots = []
+        for gather in self._positional:
+            flat += gather(env, site)
         if not self._named and not (flat and type(flat[0]) is dict):
             return flat, None
         ports: dict[str, Slots] = {}

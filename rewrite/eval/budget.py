@@ -37,6 +37,8 @@ class Budget:
         self._retained: dict[int, Any] = {}
 
     def begin_try(self) -> None:
+        if self.work_left == self.allowance:
+            return
         excess = self.allowance - self.work_left - self._free
         if excess > 0:
             self._owed_by_step += excess

@@ -206,10 +206,13 @@ def imported(data: Any) -> Any:
     kind = type(data)
     if kind is tuple or kind is list:
         return tuple(data) if _PLAIN.issuperset(map(type, data)) else tuple(map(imported, data))
-    if kind in _PLAIN or is_array(data):
+    if kind in _PLAIN or (kind is not dict and is_array(data)):
         return data
     if kind is dict or (isinstance(data, Mapping) and kind is not OrderedSet):
-        return dict(zip(imported(tuple(data)), imported(tuple(data.values())), strict=True))
+        return {
+            key if type(key) in _PLAIN else imported(key): x if type(x) in _PLAIN else imported(x)
+            for key, x in data.items()
+        }
     if attrs.has(kind):
         return imported(attrs.asdict(data, recurse=False))
     for scalar in (str, int, float):
@@ -229,7 +232,12 @@ def exported(data: Any) -> Any:
     if type(data) is tuple or type(data) is OrderedSet:
         return [item if type(item) in _SCALARS else exported(item) for item in data]
     if type(data) is dict or isinstance(data, Mapping):
-        return {k if type(k) in _SCALARS else spelled(k): exported(v) for k, v in data.items()}
+        return {
+            key if type(key) in _SCALARS else spelled(key): x
+            if type(x) in _SCALARS
+            else exported(x)
+            for key, x in data.items()
+        }
     if is_array(data):
         return exported(imported(data.tolist()))
     return None if is_unknown(data) else spelled(data)

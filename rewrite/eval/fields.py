@@ -46,7 +46,10 @@ def own_attrs(op: Op) -> dict[str, Any]:
 
 
 def all_values(block: Block) -> list[Value]:
-    return [value for variable in block.last for value in reversed(list(block.values(variable)))]
+    found: list[Value] = []
+    for variable, last in block.last.items():
+        found += reversed([*block.values(variable)]) if last.previous else (last,)
+    return found
 
 
 def _inputs(block: Block) -> tuple[Value, ...]:

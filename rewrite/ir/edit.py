@@ -145,8 +145,9 @@ class Edit:
         unwritten = [value for value in results if value in self._fresh] if self._fresh else []
         for result in results:
             op.results.append(result and self._define(op, result, take_over))
-        self._keep_order(op, place)
-        replaced = {} if place.is_stated and not place.replaces else self.erasure.consumed
+        if place.before or place.after:
+            self._keep_order(op, place)
+        replaced = {} if not place.replaces and place.is_stated else self.erasure.consumed
         if attrs and (blocks := blocks_in(attrs)):
             replaced = {**replaced, **self._adopt(op, blocks)}
         if op.blocks or dialect.effects(op) is not None:
@@ -307,6 +308,8 @@ class Edit:
     def commit(self) -> bool:
         """Make the edit final, or raise `Refusal`. False if it changes nothing after all."""
         journal, graph = self.journal, self.graph
+        if not (self.has_begun or self.altered or self._labelled):
+            return False
         erased = self.erasure.carry_out(consumed_may_stay=not self._makes_ops)
         for value in self._fresh:
             variable = value.variable
@@ -338,7 +341,8 @@ class Edit:
                 if inner.alive:
                     index.setdefault(inner.type, {})[inner] = None
         for op in self.erasure.gone:
-            index.get(op.type, {}).pop(op, None)
+            if op.type in index:
+                index[op.type].pop(op, None)
         graph.changed = True
         journal.undo.clear()
         return True
@@ -355,8 +359,8 @@ class Edit:
 
     def _hand_on_origins(self, erased: list[Op]) -> None:
         """An op that takes over a result takes its writer's name. Other new ops get one like it."""
-        name_of = self.graph.dialect.op_name
-        replaced = {new: old for old, new in self.erasure.heirs.items()}
+        name_of, heirs = self.graph.dialect.op_name, self.erasure.heirs
+        replaced = dict(zip(heirs.values(), heirs, strict=True))
         for op in self.created:
             if op.native is None:
                 old = replaced.get(op, erased[-1])
@@ -370,7 +374,7 @@ class Edit:
         return {op: following for _, op, following in reversed(relinks) if op.alive}
 
     def _changes_anything(self, erased: list[Op], moved: dict[Op, Op | None] | None) -> bool:
-        if self.erasure.dropped_variables or any(map(_is_alive, self.altered)):
+        if self.erasure.dropped_variables or (self.altered and any(map(_is_alive, self.altered))):
             return True
         if moved and any(op.next is not following for op, following in moved.items()):
             return True

@@ -41,6 +41,8 @@ def key_of(data: Any) -> Hashable:
 def same(one: Any, other: Any) -> bool:
     if one is other or one is None or other is None:
         return one is other
+    if type(one) in _SIMPLE and type(other) in _SIMPLE:
+        return bool(one == other)
     return key_of(one) == key_of(other)
 
 

@@ -60,6 +60,8 @@ class Erasure:
                     blocked[op] = need
         if blocked:
             raise Refusal(next(reversed(blocked.values())), blocked=blocked)
+        if len(going) == len(ordered) and self._journal.graph.blocks_made == 1:
+            return ordered
         return [
             op for op in ordered if op in going and not (op.block.owner and self._inside(op, going))
         ]

@@ -272,10 +272,12 @@ class Block:
             op = op.next
 
     def walk(self) -> Iterator[Op]:
-        for op in self:
+        op = self.first_op
+        while op is not None:
             yield op
             for block in op.blocks:
                 yield from block.walk()
+            op = op.next
 
     def outputs(self) -> list[Variable]:
         listed = self.variables.values() if self.listed_outputs is None else self.listed_outputs

@@ -71,9 +71,12 @@ class Journal:
 
     def put_in(self, record: object, name: str, key: object, value: object = None) -> None:
         """Add to one of a record's dicts that may still be the shared empty one."""
-        if getattr(record, name) is NOTHING:
-            self.set(record, name, {})
-        self.put(getattr(record, name), key, value)
+        mapping = getattr(record, name)
+        if mapping is NOTHING:
+            self.undo.append((setattr, record, name, NOTHING))
+            setattr(record, name, {key: value})
+        else:
+            self.put(mapping, key, value)
 
     def remove(self, mapping: dict[Any, Any], key: object) -> None:
         self.undo.append((mapping.__setitem__, key, mapping.pop(key)))

@@ -94,7 +94,7 @@ class Projection:
                     self._pair(value, copy)
                 elif value.previous in self.values and value.variable.storage:
                     self.values[value] = self.values[value.previous]  # Linked anew at the end.
-        for earlier in filter(None, map(self.ops.get, op.follows)):
+        for earlier in filter(None, map(self.ops.get, op.follows)) if op.follows else ():
             twin.follows = twin.follows or {}
             earlier.precedes = earlier.precedes or {}
             twin.follows[earlier] = earlier.precedes[twin] = None
@@ -108,6 +108,8 @@ class Projection:
 
     def _reach(self, value: Value, target: Block) -> Variable:
         """Make the value its variable's latest. It is `missing` if another part makes it."""
+        if value in self.values:
+            return self.values[value].variable
         while value not in self.values and value.previous and value.variable.storage:
             if value.producer not in self.ops:
                 break
@@ -199,11 +201,10 @@ def settle_outputs(parts: Collection[Graph]) -> None:
 def tidy(part: Graph) -> None:
     """Drop a finished part's unused variables, and give their names to those that wanted them."""
     blocks = part.blocks()
-    used: dict[Variable, list[Value]] = {}
+    used: dict[Variable, list[Block]] = {}
     for block in blocks:
-        for variable in block.last:
-            if block.uses(variable):
-                used.setdefault(variable, []).extend(block.values(variable))
+        for variable in filter(block.uses, block.last):
+            used.setdefault(variable, []).append(block)
     taken = {variable.name for variable in used}
     for block in blocks:
         kept = [
@@ -214,14 +215,17 @@ def tidy(part: Graph) -> None:
             or (variable.is_input and variable.is_output)  # The part hands it on.
         ]
         for variable in kept:
-            values, wanted = used.get(variable, []), variable.wanted_name
+            wanted = variable.wanted_name
+            if wanted is None or wanted in taken:
+                continue
+            values = [value for each in used.get(variable, ()) for value in each.values(variable)]
             # Another part, or an attribute, may know the variable by its present name.
             pinned = variable.is_output or any(
                 value.missing
                 or any(value in r.hidden_reads and not r.blocks for r in value.readers)
                 for value in values
             )
-            if wanted is not None and wanted not in taken and not pinned:
+            if not pinned:
                 variable.name = wanted
                 taken.add(wanted)
                 for op in {op for value in values for op in (value.producer, *value.readers) if op}:

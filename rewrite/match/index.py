@@ -52,20 +52,40 @@ class Index(Generic[_Rule]):
     """All rules share one test: each distinct neighbourhood is tried against them once."""
 
     def __init__(self, rules: Sequence[tuple[_Rule, Sequence[Outline]]]) -> None:
-        self._rules = rules
+        self._outlines = dict(rules)
+        #: The rules for an op's type, and whether any of them asks what makes its operands.
+        self._by_type: dict[str, tuple[list[_Rule], bool]] = {}
         self._known: dict[tuple[str, ...], list[_Rule]] = {}
-        self._looks_below = any(shape.producers for _, shapes in rules for shape in shapes)
         self.types = root_types([shape for _, shapes in rules for shape in shapes])
 
     def candidates(self, op: Op) -> list[_Rule]:
-        key: tuple[str, ...] = (op.type,)
-        if self._looks_below:
-            key += (*[v.producer.type for v in op.operands if v and v.producer],)
+        rules, looks_below = self._by_type.get(op.type) or self._sort_out(op.type)
+        if not looks_below:
+            return rules
+        key: tuple[str, ...] = (
+            op.type,
+            *[v.producer.type for v in op.operands if v and v.producer],
+        )
         found = self._known.get(key)
         if found is None:
             found = self._known[key] = [
                 rule
-                for rule, shapes in self._rules
-                if any(shape.admits(op.type, key[1:]) for shape in shapes)
+                for rule in rules
+                if any(shape.admits(op.type, key[1:]) for shape in self._outlines[rule])
             ]
         return found
+
+    def of_type(self, op: Op) -> list[_Rule]:
+        """Whatever makes its operands."""
+        return (self._by_type.get(op.type) or self._sort_out(op.type))[0]
+
+    def _sort_out(self, type: str) -> tuple[list[_Rule], bool]:
+        fitting = [
+            (rule, shape)
+            for rule, shapes in self._outlines.items()
+            for shape in shapes
+            if shape.types is None or type in shape.types
+        ]
+        rules = list(dict.fromkeys(rule for rule, _ in fitting))
+        self._by_type[type] = rules, any(shape.producers for _, shape in fitting)
+        return self._by_type[type]

@@ -36,7 +36,8 @@ def dtype_spelled(spelling: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def stored_type(code: int, dims: tuple[int, ...]) -> TensorType:
+def stored_type(code: int, dims: tuple[Dim, ...] | None) -> TensorType:
+    """Equal types are mostly one object, which makes them quick to compare."""
     return TensorType(DTYPE_OF_CODE.get(code), dims)
 
 
@@ -54,7 +55,7 @@ def decode_type(proto: TypeProto, symbol: Callable[[str], Dim] = named_dim) -> T
         for d in tensor.shape.dim
     )
     shape = tuple(dims) if tensor.HasField("shape") else None
-    return TensorType(DTYPE_OF_CODE.get(tensor.elem_type), shape)
+    return stored_type(tensor.elem_type, shape)
 
 
 def declared_type(variable: Variable) -> TensorType:

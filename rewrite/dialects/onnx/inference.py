@@ -87,13 +87,14 @@ class Inference:
             return self._given_type(value.variable)
         pending = [value]
         while pending:
-            variable, op = pending[-1].variable, pending[-1].producer or maker_of(pending[-1])
-            if variable.type is not None:
-                pending.pop()
-            elif op is None:
-                variable.type = self._given_type(variable)
+            each = pending.pop()
+            if each.variable.type is not None:
+                continue
+            op = each.producer or maker_of(each)
+            if op is None:
+                each.variable.type = self._given_type(each.variable)
             elif needed := [v for v in _sources(op) if v and v.variable.type is None]:
-                pending += needed
+                pending += (each, *needed)
             else:
                 self._infer(op)
         return value.variable.type or UNKNOWN_TYPE
@@ -139,23 +140,23 @@ class Inference:
         """Returns the results of which something else is now known."""
         for block in op.blocks:
             self._bodies.forget(block)
-        results = [value for value in op.results if value]
-        old = {v: (v.variable.type, self._elements.pop(v.variable, None)) for v in results}
-        if not any(type for type, _ in old.values()):
+        old = [(v, v.variable.type, self._elements.pop(v.variable, None)) for v in op.results if v]
+        if not any(type for _, type, _ in old):
             return []
-        for source in filter(None, _sources(op)):
-            self.type_of(source)
+        for source in _sources(op):
+            if source and source.variable.type is None:
+                self.type_of(source)
         for value, type in zip(op.results, self._result_types(op), strict=False):
-            if value is not None:
+            if value is not None and (type is not value.variable.type or _is_vague(type)):
                 earlier = value.variable.type or TensorType(declared_type(value.variable).dtype)
                 if is_redeclared:
                     earlier = TensorType(earlier.dtype)
                 value.variable.type = _updated(earlier, type)
         return [
             value
-            for value, (type, held) in old.items()
+            for value, type, held in old
             if op.type == "Constant"
-            or type != value.type
+            or (type is not value.variable.type and type != value.type)
             or (held is not None and held.tolist() != self.elements(value).tolist())
         ]
 
@@ -339,6 +340,8 @@ def _unknown(value: Value) -> Any:
 
 def _updated(old: TensorType, new: TensorType) -> TensorType:
     """The result of an op that nothing is known of keeps the type of what it replaces."""
+    if new.dtype and not _is_vague(new):
+        return new
     dtype = new.dtype or old.dtype
     if new.shape is None:
         return TensorType(dtype, old.shape)
@@ -365,4 +368,6 @@ def _sources(op: Op) -> Sequence[Value | None]:
     """A branch's outputs are typed first, to keep the stack shallow. A loop types its own."""
     if op.type == "If":
         return [value for block in op.blocks for value in outputs_of(block)]
+    if not op.hidden_reads:
+        return op.operands
     return [*op.operands, *(value for value in op.hidden_reads if not value.variable.is_resource)]

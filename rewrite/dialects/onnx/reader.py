@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -21,6 +22,10 @@ from rewrite.ir.graph import NOTHING, Block, Graph, Variable
 
 #: Protobuf hands such a name over as bytes.
 _NOT_TEXT = "a name in it is not UTF-8 text"
+_TYPE, _DOMAIN, _INPUTS, _OUTPUTS, _ATTRIBUTES = (
+    NodeProto.DESCRIPTOR.fields_by_name[name]
+    for name in ("op_type", "domain", "input", "output", "attribute")
+)
 
 
 class Header:
@@ -114,7 +119,7 @@ class Reader:
         block, declare, variables = builder.block, builder.declare, builder.block.variables
         for info in graph.input:
             declare(info.name).is_input = True
-        stored: list[tuple[str, Any]] = [(tensor.name, tensor) for tensor in graph.initializer]
+        stored: list[tuple[str, Any]] = [(tensor.name, tensor) for tensor in graph.initializer[:]]
         for _, tensor in stored:
             if tensor.data_location:
                 self._weights.admit(tensor)
@@ -145,24 +150,27 @@ class Reader:
         variables, weights = block.variables, self._weights
         find = block.find if block.parent else variables.get
         for count, node in enumerate(nodes):
-            op_type, names = node.op_type, node.input[:]
+            # To ask for a repeated field that is not set would make one, which takes memory.
+            field: Callable[..., Any] = dict(node.ListFields()).get
+            op_type, names = field(_TYPE, ""), field(_INPUTS, ())[:]
             if type(op_type) is not str:
                 raise self._fault(_NOT_TEXT)
-            if domain := node.domain:
-                op_type = joined_type(domain, op_type)
+            op_type = intern(
+                joined_type(domain, op_type) if (domain := field(_DOMAIN)) else op_type
+            )
             operands = list(map(find, names))
             if not all(operands) and any(n and not v for n, v in zip(names, operands, strict=True)):
                 return count
             attrs: Any = NOTHING
             blocks: tuple[Block, ...] = ()
-            if node.attribute:
+            if field(_ATTRIBUTES):
                 attrs = attributes.StoredAttributes(op_type, node, weights)
                 if self._may_nest(op_type):
                     if not all(map(find, _captures(node))):
                         return count
                     attrs, blocks = self._nested(node, attrs, builder)
             results: list[Variable | None] = []
-            for name in node.output[:]:
+            for name in field(_OUTPUTS, ())[:]:
                 if name in variables:
                     raise self._fault(f"`{name}` is defined twice")
                 results.append(declare(name) if name else None)

@@ -34,6 +34,7 @@ from rewrite.dialects.onnx.schemas import Opsets, split_type
 from rewrite.dialects.onnx.weights import encode_tensor
 from rewrite.errors import RewriteError
 from rewrite.ir.graph import Block, Graph, Op, Value, Variable
+from rewrite.ir.types import TensorType
 
 #: The local functions that a graph is saved with.
 Functions = Callable[[Graph], Sequence[FunctionProto]]
@@ -83,6 +84,12 @@ def _name_apart(new: Sequence[NodeProto], counts: Counter[str]) -> None:
             names = (f"{stem}_{number}" for number in count(counts[stem]))
             node.name = next(name for name in names if name not in counts)
             counts[node.name] = 1
+
+
+def _to_reconcile(info: ValueInfoProto, variable: Variable, block: Block) -> TensorType | None:
+    """The proven type, if it is not the declared one. A runtime can infer more than it could."""
+    proven = variable.type or block.value_before(variable, None).type
+    return None if is_reconciled(info.type.SerializeToString(), proven) else proven
 
 
 class Writer:
@@ -163,38 +170,46 @@ class Writer:
             else:
                 nodes.append(op.native)
         if header is not None and header.inner:
-            present.update(v.name for v, value in block.last.items() if value.producer)
+            present.update([v.name for v, value in block.last.items() if value.producer])
             present.difference_update(v.name for v in block.variables.values() if v.first_name)
             present.difference_update(v.name for v in renamed if v.scope is block)
-            graph.value_info.extend(
-                [i for i in header.inner if i.name in present or not block.graph.changed]
-            )
+            self._inner_infos(block, graph, header.inner, present)
         if moved:
             _name_apart(moved, Counter(node.name for node in nodes))
         if block.graph.changed and header is not None:
-            self._reconcile(block, graph)
+            self._reconcile_interface(block, graph)
 
-    def _reconcile(self, block: Block, graph: GraphProto) -> None:
-        """A runtime can infer more of the result than it could of the input."""
-        variables = {self._name(variable): variable for variable in block.variables.values()}
+    def _inner_infos(
+        self, block: Block, graph: GraphProto, infos: Sequence[ValueInfoProto], present: set[str]
+    ) -> None:
+        if not block.graph.changed:
+            graph.value_info.extend(infos)
+            return
+        written, variables = graph.value_info, block.variables
+        for info in infos:
+            if (name := info.name) in present:
+                written.append(info)
+                if name in variables and (proven := _to_reconcile(info, variables[name], block)):
+                    reconcile(written[-1], proven, is_interface=False)
+
+    def _reconcile_interface(self, block: Block, graph: GraphProto) -> None:
         is_body = block.parent is not None
-        if any(each.is_input and each.declared for each in variables.values()):
+        if any(each.is_input and each.declared for each in block.variables.values()):
             for info, output in zip(graph.output, block.outputs(), strict=True):
                 if output.declared is None:
                     redeclare(info, block.value_before(output, None).type)
         first_stacked = _first_scan_output(block) if is_body else 0
+        renamed = {name: each for each, name in self._renamed.items() if each.scope is block}
         sides = (
-            (graph.value_info, False),
             (graph.output[:first_stacked], False),
             (graph.output[first_stacked:], True),
             (graph.input[:] * is_body, False),
         )
         for infos, is_interface in sides:
             for info in infos:
-                if (variable := variables.get(info.name)) is not None:
-                    proven = variable.type or block.value_before(variable, None).type
-                    if not is_reconciled(info.type.SerializeToString(), proven):
-                        reconcile(info, proven, is_interface)
+                variable = renamed.get(info.name) or block.variables.get(info.name)
+                if variable and (proven := _to_reconcile(info, variable, block)):
+                    reconcile(info, proven, is_interface)
 
     def _avoid_outer_names(self, block: Block) -> None:
         """A rewrite may have brought an outer value of the same name ahead of this block."""
@@ -222,7 +237,7 @@ class Writer:
 
     def _initializers(self, block: Block, graph: GraphProto, header: Header | None) -> set[str]:
         """Returns their names, and the inputs'."""
-        written = set()
+        written, tensors = set(), graph.initializer
         idle, listed = (header.idle, header.inputs) if header else (set(), {})
         for name, variable in block.variables.items():
             stored: Any = variable.native
@@ -244,15 +259,15 @@ class Writer:
             )
             if stored is None:
                 stored = (encode_tensor if block.parent else self._encode)(variable.contents)
+            name = self._name(variable)
             if isinstance(stored, SparseTensorProto):
                 graph.sparse_initializer.append(stored)
-                tensor = graph.sparse_initializer[-1].values
-            else:
-                tensor = graph.initializer.add()
-                tensor.CopyFrom(stored)
-                self.weight += math.prod(stored.dims[:]) * _ITEM_BYTES.get(stored.data_type, 1)
-            if tensor.name != self._name(variable):
-                tensor.name = self._name(variable)
+                graph.sparse_initializer[-1].values.name = name
+                continue
+            tensors.append(stored)
+            self.weight += math.prod(stored.dims[:]) * _ITEM_BYTES.get(stored.data_type, 1)
+            if stored.name != name:
+                tensors[-1].name = name
         return written
 
     def _names(self, values: Sequence[Value | None]) -> list[str]:
@@ -267,7 +282,9 @@ class Writer:
             if domain:
                 node.domain = domain
             if op.origin is not None:
-                node.metadata_props.extend(op.origin.metadata_props)
+                for field, held in op.origin.ListFields():
+                    if field.name == "metadata_props":
+                        node.metadata_props.extend(held)
                 if op.origin.doc_string:
                     node.doc_string = op.origin.doc_string
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from attrs import Factory, define
 from google.protobuf.message import DecodeError
@@ -19,6 +19,8 @@ from rewrite.ir.graph import Block, Graph, Ports, Variable, ports_of
 from rewrite.limits import how_to_raise, limit
 
 _REFERENCES = frozenset({BlockIndexes, VariableNames})
+#: An op's type and attributes, and whether any of those names a block or a variable.
+_Description: TypeAlias = tuple[str, dict[str, Any], bool]
 
 
 @define
@@ -74,15 +76,22 @@ def _not_a_program(data: bytes, name: str, error: Exception) -> RewriteError:
 
 
 @lru_cache(maxsize=1 << 12)
-def _layout(type: str, side: int, found: tuple[tuple[str, int], ...]) -> tuple[Ports, list[int]]:
-    """The ports in the order that the op declares them, and where each lies in the file."""
+def _layout(
+    type: str, side: int, found: tuple[tuple[str, int], ...]
+) -> tuple[Ports, list[int] | None]:
+    """The ports in the order that the op declares them, and where the file has each variable.
+
+    None if the file has them in that order.
+    """
     derived = DERIVED_PORTS.get(type, (None, None))[side]
     declared = declaration(type).names(("operands", "results")[side]) or ()
     if len(dict(found)) < len(found) or not all(isinstance(name, str) for name, _ in found):
         raise ValueError(f"the ports of a {type} op are malformed")
     order = [i for i, (name, _) in enumerate(found) if name != derived]
     order.sort(key=lambda i: (*declared, found[i][0]).index(found[i][0]))
-    return ports_of(found[i] for i in order), order
+    as_stored, every = ports_of(found), range(sum(count for _, count in found))
+    places = [at for i in order for at in every[as_stored[found[i][0]]]]
+    return ports_of(found[i] for i in order), None if places == list(every) else places
 
 
 class _Reader:
@@ -90,11 +99,12 @@ class _Reader:
         self._graph, self._envelope = graph, envelope
         self._descs = envelope.message.blocks
         self._blocks: dict[int, Block] = {}
+        self._descriptions: dict[tuple[Any, ...], _Description] = {}
 
     def read(self) -> None:
         root, envelope = Builder(self._graph.root), self._envelope
         self._graph.root.native = 0
-        self._fill(root, 0, self._descs[0].ops, 0)
+        self._fill(root, 0, self._descs[0].ops[:], 0)
         for index, desc in enumerate(self._descs):
             if index not in self._blocks and desc.ops and self._serves_itself(desc.ops[0], index):
                 self._add(root, desc.ops[0], 0, inside=index)
@@ -119,7 +129,7 @@ class _Reader:
             raise RewriteError("the program's blocks nest too deeply", hint=how_to_raise("nesting"))
         self._blocks[index] = builder.block
         parse = wire.Variable.FromString
-        for raw in self._descs[index].variables:
+        for raw in self._descs[index].variables[:]:
             message = parse(raw)
             name, persistable = message.name, message.persistable
             if type(name) is not str:
@@ -132,17 +142,11 @@ class _Reader:
 
     def _add(self, builder: Builder, raw: bytes, depth: int, inside: int | None = None) -> None:
         message = wire.Op.FromString(raw)
-        op_type, attrs = message.type, dict(map(decode, message.attrs))
-        if not op_type or type(op_type) is not str:
-            raise ValueError("an op has no type")
-        if attrs.get("str_value") and attrs.get("dtype") not in ("f32", "f16", "bf16"):
-            attrs |= twin_of("str_value", attrs["str_value"])
-        if versions.has_typed_lists(op_type, self._envelope.versions):
-            attrs = versions.upgraded(attrs)
-        operands, operand_ports = self._side(builder.block, op_type, 0, message.inputs)
-        results, result_ports = self._side(builder.block, op_type, 1, message.outputs)
+        op_type, attrs, has_references = self._described(message)
+        operands, operand_ports = self._side(builder.block, op_type, 0, message.inputs[:])
+        results, result_ports = self._side(builder.block, op_type, 1, message.outputs[:])
         blocks: tuple[Block, ...] = ()
-        if not _REFERENCES.isdisjoint(map(type, attrs.values())):
+        if has_references:
             attrs = {n: self._follow(builder, v, depth, inside) for n, v in attrs.items()}
             attrs |= {} if inside is None else {INSIDE: True}
             blocks = blocks_in(attrs)
@@ -153,17 +157,40 @@ class _Reader:
                         gradient.is_output = True
         builder.add(op_type, operands, results, attrs, operand_ports, result_ports, raw, blocks)
 
+    def _described(self, message: Any) -> _Description:
+        """Ops that differ only in their variables share one description."""
+        key = message.type, *message.attrs[:]
+        found = self._descriptions.get(key)
+        if found is None:
+            op_type, attrs = key[0], dict(map(decode, key[1:]))
+            if not op_type or type(op_type) is not str:
+                raise ValueError("an op has no type")
+            if attrs.get("str_value") and attrs.get("dtype") not in ("f32", "f16", "bf16"):
+                attrs |= twin_of("str_value", attrs["str_value"])
+            if versions.has_typed_lists(op_type, self._envelope.versions):
+                attrs = versions.upgraded(attrs)
+            has_references = not _REFERENCES.isdisjoint(map(type, attrs.values()))
+            found = self._descriptions[key] = op_type, attrs, has_references
+        return found
+
     def _side(
-        self, block: Block, op_type: str, side: int, ports: Any
+        self, block: Block, op_type: str, side: int, ports: Sequence[Any]
     ) -> tuple[list[Variable | None], Ports]:
-        found = [(port.name, port.variables[:]) for port in ports]
-        layout, order = _layout(op_type, side, tuple([(name, len(held)) for name, held in found]))
-        local = block.variables.get
-        names = [name for i in order for name in found[i][1]]
-        variables = [
-            None if name == wire.ABSENT else local(name) or self._elsewhere(block, name)
-            for name in names
-        ]
+        names: list[str] = []
+        counts = []
+        for port in ports:
+            held = port.variables[:]
+            names += held
+            counts.append((port.name, len(held)))
+        layout, order = _layout(op_type, side, tuple(counts))
+        if order is not None:
+            names = [names[at] for at in order]
+        variables = list(map(block.variables.get, names))
+        if None in variables or wire.ABSENT in names:
+            variables = [
+                None if name == wire.ABSENT else local or self._elsewhere(block, name)
+                for name, local in zip(names, variables, strict=True)
+            ]
         return variables, layout
 
     def _elsewhere(self, block: Block, name: str) -> Variable:

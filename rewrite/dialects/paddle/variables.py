@@ -54,7 +54,7 @@ def _tensor(kind: Any) -> Any:
 
 def var_type(variable: Variable) -> VarType:
     if variable.native is not None:
-        return decode_type(wire.TypeOfVariable.FromString(variable.native.raw).type)
+        return _declared_type(variable.native.raw)
     if variable.like is not None:
         return var_type(variable.like)
     stated = variable.type or UNKNOWN_TYPE
@@ -62,6 +62,11 @@ def var_type(variable: Variable) -> VarType:
         return VarType("token", kind="raw" if variable.persistable else "tensor")
     dims = tuple(dim if isinstance(dim, int) else None for dim in stated.shape or ())
     return VarType(stated.dtype, None if stated.shape is None else dims)
+
+
+@lru_cache(maxsize=1 << 10)  # Rules ask about one variable several times in a row.
+def _declared_type(raw: bytes) -> VarType:
+    return decode_type(wire.TypeOfVariable.FromString(raw).type)
 
 
 def type_of(value: Value) -> TensorType:
