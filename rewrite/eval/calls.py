@@ -90,8 +90,11 @@ def memoised(definition: CompiledDef, call: r.Call | None) -> Callee:
         memo = context.memos.get(name)
         if memo is None:
             memo = context.memo(name, topics)
-        # 1 is not 1.0.
-        key = (given, context.block if is_local else None, *map(type, given))
+        key: Any = given
+        if given:  # 1 is not 1.0.
+            key = (given, type(given[0])) if len(given) == 1 else (given, *map(type, given))
+        if is_local:
+            key = key, context.block
         try:
             found = memo.get(key, _ABSENT)
         except TypeError:

@@ -13,7 +13,7 @@ from rewrite.eval.data import NoValue, holds_unknown, kind_of
 from rewrite.eval.faults import fault
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Block, Edge, Graph, Op, Ports, Value, Variable, program_order
-from rewrite.ir.types import DTYPE_OF_NUMPY, DTYPES, TensorType
+from rewrite.ir.types import DTYPES, TensorType, dtype_name
 from rewrite.sema import rule_ir as r
 
 Getter: TypeAlias = Callable[[Any, Context], Any]
@@ -125,7 +125,7 @@ PROGRAM: dict[str, Getter] = {
     "variables": lambda graph, _: _variables(graph.root),
 }
 _ARRAY: dict[str, Getter] = {
-    "dtype": lambda array, _: DTYPE_OF_NUMPY.get(array.dtype.name, array.dtype.name),
+    "dtype": lambda array, _: dtype_name(array.dtype),
     "shape": lambda array, _: array.shape,
     "rank": lambda array, _: array.ndim,
     "size": lambda array, _: array.size,
@@ -194,6 +194,8 @@ class Getters(dict[type, Getter]):
             if kind is dict and label in subject:
                 return subject[label]
             try:
+                if kind is Value and (get := subject.block.graph.dialect.value_fields().get(label)):
+                    return get(subject)
                 return _other_field(subject, label, context)
             except TypeError as error:
                 raise fault(error, field) from None
@@ -219,12 +221,9 @@ def _other_field(subject: Any, label: str, context: Context) -> Any:
         raise NoValue
     if is_array(subject) and label in _ARRAY:
         return _ARRAY[label](subject, context)
-    extra = subject.block.graph.dialect.value_fields() if type(subject) is Value else {}
-    if label in extra:
-        return extra[label](subject)
     known = [*_TABLES.get(type(subject), ())]
     if type(subject) is Value:
-        known += [*extra, *context.notes]
+        known += [*subject.block.graph.dialect.value_fields(), *context.notes]
     elif type(subject) is dict:
         known = list(map(str, subject))
     hint = did_you_mean(label, known)

@@ -22,7 +22,7 @@ from rewrite.eval.data import (
 )
 from rewrite.eval.faults import FAULTS, fault
 from rewrite.ir.equality import is_array
-from rewrite.ir.graph import Op, Value
+from rewrite.ir.graph import Op, Value, program_order
 from rewrite.sema import rule_ir as r
 
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
@@ -88,11 +88,13 @@ def _ordering(symbol: str) -> Callable[[Any, Any], Any]:
     def compare(one: Any, other: Any) -> Any:
         if type(one) in _NUMBERS and type(other) in _NUMBERS:
             return apply(one, other)
+        if type(one) is type(other) is Op:
+            return apply(program_order(one), program_order(other))
         if is_unknown(one) or is_unknown(other):
             raise NoValue
         if is_array(one) or is_array(other):
             return array_module().combine(apply, one, other)
-        if type(one) is not type(other) or type(one) not in (str, tuple, Op):
+        if type(one) is not type(other) or type(one) not in (str, tuple):
             raise TypeError(f"`{symbol}` cannot compare {kind_of(one)} and {kind_of(other)}")
         return apply(sort_key(one), sort_key(other))
 

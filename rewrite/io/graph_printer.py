@@ -12,7 +12,7 @@ from attrs import frozen
 
 from rewrite.ir.equality import is_array, same
 from rewrite.ir.graph import Block, Graph, Op, Ports, Value, Variable
-from rewrite.ir.types import DTYPE_OF_NUMPY, UNKNOWN_TYPE, Symbol, TensorType
+from rewrite.ir.types import UNKNOWN_TYPE, Symbol, TensorType, dtype_name
 
 VERSION = 1
 _BARE = re.compile(r"[^\W\d][\w.@/]*")
@@ -132,7 +132,7 @@ class _Printer:
         return f"opaque({_quoted(data.about if isinstance(data, Opaque) else type(data).__name__)})"
 
     def _array(self, array: Any) -> str:
-        type = TensorType(DTYPE_OF_NUMPY.get(array.dtype.name, array.dtype.name), array.shape)
+        type = TensorType(dtype_name(array.dtype), array.shape)
         if array.size > _MOST_SHOWN and not self._whole:
             return self.data(Opaque(type_text(type)))
         flat = array.reshape(-1)

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from rewrite.ir.graph import Op, Value, program_order
+from rewrite.ir.types import dtype_name
 
 _SIMPLE = frozenset({int, str, bool, type(None), Op, Value})
 
@@ -30,11 +31,11 @@ def key_of(data: Any) -> Hashable:
         return data if data == data and str(data) != "-0.0" else (float, str(data))
     if kind is tuple or kind is list:
         return tuple(data) if _SIMPLE.issuperset(map(type, data)) else tuple(map(key_of, data))
-    if isinstance(data, Mapping):
-        return frozenset((name, key_of(item)) for name, item in data.items())
+    if kind is dict or isinstance(data, Mapping):
+        return frozenset([(name, key_of(item)) for name, item in data.items()])
     if is_array(data):
         contents = tuple(data.flat) if data.dtype.hasobject else data.tobytes()
-        return data.dtype.name, data.shape, contents
+        return dtype_name(data.dtype), data.shape, contents
     return data if isinstance(data, Hashable) else (kind.__name__, id(data))
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from typing import TypeAlias
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 from attrs import frozen
 
@@ -29,6 +30,13 @@ DTYPES: dict[str, tuple[str, int]] = {
     "token": ("void", 0),  # Holds no data: a handle, or a mere signal.
 }
 DTYPE_OF_NUMPY = {numpy_name: name for name, (numpy_name, _) in DTYPES.items()}
+
+
+@lru_cache(maxsize=256)  # numpy is slow to spell a name.
+def dtype_name(dtype: Any) -> str:
+    """Our name for a numpy dtype, or else numpy's."""
+    name: str = dtype.name
+    return DTYPE_OF_NUMPY.get(name, name)
 
 
 @frozen

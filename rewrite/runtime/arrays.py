@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rewrite.errors import RewriteError
-from rewrite.ir.types import DTYPE_OF_NUMPY, DTYPES
+from rewrite.ir.types import DTYPES, dtype_name
 from rewrite.runtime.objects import OBJECT, is_boxed
 
 
@@ -20,10 +20,9 @@ def numpy_dtype(dtype: str) -> np.dtype[Any]:
 
 
 def dtype_of(array: Any) -> str:
-    name: str = array.dtype.name
-    if is_boxed(array):
-        return OBJECT
-    return "string" if array.dtype.kind in "OSU" else DTYPE_OF_NUMPY.get(name, name)
+    if array.dtype.kind in "OSU":
+        return OBJECT if is_boxed(array) else "string"
+    return dtype_name(array.dtype)
 
 
 def is_float(dtype: str) -> bool:

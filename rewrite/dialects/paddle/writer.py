@@ -53,7 +53,7 @@ class _Writer:
             self._index = {root: 0} | {block: block.native for block in old}
             self._index |= {block: index for index, block in enumerate(new, len(self._descs))}
         self._moved = {block.native: index for block, index in self._index.items()}
-        self._used = {v for block in blocks for v in block.last if block.uses(v)}
+        self._used = {v for block in blocks for v in filter(block.uses, block.last)}
 
     def write(self) -> bytes:
         envelope = self._envelope
