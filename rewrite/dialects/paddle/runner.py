@@ -6,22 +6,22 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rewrite.dialects.paddle.jobs import private
+from rewrite.dialects.paddle.jobs.private import scopes
 
 _LACKING = re.compile(
     r"kernel.*(is not registered|not found)|Unimplemented|not have (a )?kernel", re.I
 )
 
-private.fail_quietly()
+scopes.fail_quietly()
 
 
 def run(program: bytes, inputs: Sequence[Mapping[str, Any]], outputs: Sequence[str]) -> list[Any]:
     found: list[Any] = []
     for fed in inputs:
         try:
-            private.seed(1)
-            found.append(private.run_block(program, fed, outputs))
+            scopes.seed(1)
+            found.append(scopes.run_block(program, fed, outputs))
         except Exception as error:  # Its errors share no base class.
-            message = private.summary_of(error)
+            message = scopes.summary_of(error)
             found.append([message, bool(_LACKING.search(message))])
     return found

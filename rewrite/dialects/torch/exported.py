@@ -69,14 +69,18 @@ def saved(program: ExportedProgram) -> bytes:
     return file.getvalue()
 
 
+def state_of(program: ExportedProgram) -> tuple[dict[str, str], dict[str, Any]]:
+    """The key of each input that is state, and the tensor under each key."""
+    specs = program.graph_signature.input_specs
+    keys = {spec.arg.name: spec.target for spec in specs if spec.target}
+    return keys, program.constants | program.state_dict
+
+
 def source_of(program: ExportedProgram) -> tuple[Source, dict[str, Any]]:
     """And the example for each of the user's inputs."""
-    source, held = (
-        Source(program.graph, program.graph_module),
-        program.constants | program.state_dict,
-    )
+    source, (keys, held) = Source(program.graph, program.graph_module), state_of(program)
     specs = program.graph_signature.input_specs
-    source.state = {spec.arg.name: held[spec.target] for spec in specs if spec.target in held}
+    source.state = {name: held[key] for name, key in keys.items() if key in held}
     users = [spec.arg.name for spec in specs if spec.kind == sig.InputKind.USER_INPUT]
     examples = pytree.tree_leaves(program.example_inputs) if program.example_inputs else []
     return source, dict(zip(users, examples, strict=True)) if len(users) == len(examples) else {}

@@ -8,7 +8,7 @@ from paddle.base import core
 
 import rewrite
 from rewrite.dialects.paddle import load_rank
-from rewrite.dialects.paddle.jobs.private import assign_streams
+from rewrite.dialects.paddle.jobs.private.executor import assign_streams
 from rewrite.dialects.paddle.shape_only import SHAPE_ONLY_PORTS
 from tests.support import workers
 from tests.support.stages import (

@@ -57,6 +57,11 @@ def test_paddles_own_gradient_merge_is_shared_out(pipeline, tmp_path):
     assert "over 6 steps" in agrees(pipeline, folder, endpoints=workers(2))
 
 
+def test_a_sparse_table_is_updated_in_a_job_that_does_not_look_it_up(tmp_path):
+    params = {"endpoints": workers(1), "num_micro_batches": 2}
+    assert "on 1 rank," in agrees("pipeline.train", saved(clicks, tmp_path), **params)
+
+
 @pytest.mark.parametrize("schedule", ["FThenB", "1F1B", "ZBH1"])
 @pytest.mark.parametrize(("model", "stages"), [(tagger, 3), (pictures, 2)])
 def test_pipeline(model, stages, schedule, tmp_path):
@@ -142,12 +147,7 @@ SPLIT_CLICKS = {
         ("data.parallel", clicks, {"endpoints": workers(2)}, "is sparse"),
         ("data.parallel", tagger, {"endpoints": workers(2), "bucket_MB": 0}, "above 0"),
         ("plan.apply", clicks, SPLIT_CLICKS, "is sparse"),
-        (
-            "pipeline.train",
-            clicks,
-            {"endpoints": workers(1), "num_micro_batches": 2},
-            "no op has a",
-        ),
+        ("pipeline.train", clicks, {"endpoints": workers(2), "num_micro_batches": 2}, "on 1 of"),
         ("gradient.merge", tagger, {"steps": 0}, "1 or more"),
         ("pipeline.train", tagger, {"endpoints": workers(2), "num_micro_batches": 4}, "on 3 of"),
     ],

@@ -10,8 +10,10 @@ from typing import Any, Self
 import numpy as np
 
 from rewrite.dialects.paddle import effects
-from rewrite.dialects.paddle.jobs import private
 from rewrite.dialects.paddle.jobs.peers import Peers
+from rewrite.dialects.paddle.jobs.private import scopes
+from rewrite.dialects.paddle.jobs.private.executor import Executor
+from rewrite.dialects.paddle.jobs.private.gloo import join_gloo
 from rewrite.dialects.paddle.jobs.saved import Part
 from rewrite.dialects.paddle.jobs.shares import joined, rows_of, shard_of
 from rewrite.dialects.paddle.jobs.stand_ins import IDLE, StandIn, StandIns
@@ -39,11 +41,9 @@ class Rank:
         self.data_rank, self.data_size = part.data_share(peers.rank, peers.size)
         self._splits: Mapping[str, Any] = part.meta.get("splits", {})
         self._stand_ins = StandIns(peers, rings, "jobs" not in part.meta, gloo)
-        self._on_gpu = private.HAS_GPU and any(
-            op.type == "c_comm_init" for op in part.startup or ()
-        )
-        self._scope = private.Scope(self._on_gpu)
-        self._executors: dict[tuple[str, ...], private.Executor] = {}
+        self._on_gpu = scopes.HAS_GPU and any(op.type == "c_comm_init" for op in part.startup or ())
+        self._scope = scopes.Scope(self._on_gpu)
+        self._executors: dict[tuple[str, ...], Executor] = {}
         self._dropped: Collection[str] = () if self._on_gpu else IDLE
         self._gloo = [] if self._on_gpu else self._join_gloo()
         self._start()
@@ -54,30 +54,30 @@ class Rank:
         """Ranks that start the same variables, or hold the same shards, draw the same numbers."""
         part, startup = self._part, self._part.startup
         drawn = [x.name for op in startup or () if effects.draws_random(op) for x in op.writes()]
-        found = [data for data, _ in self._peers.gather("startup", [private.own_seed(), drawn])]
+        found = [data for data, _ in self._peers.gather("startup", [scopes.own_seed(), drawn])]
         seed, are_copies = found[0][0], all(theirs == drawn for _, theirs in found)
         shares_seed = self.world_size > 1 and (are_copies or part.meta.get("same_seed"))
         if shares_seed:
-            private.seed(seed)
+            scopes.seed(seed)
         if startup is not None:
             self._executor({"startup": startup}, [("startup", 0)]).run()
         if (
             shares_seed
         ):  # The stages' startups drew unequally, and shares of a batch need their own.
-            private.seed((seed + 1 + self.data_rank) % 2**63)
+            scopes.seed((seed + 1 + self.data_rank) % 2**63)
 
     def _join_gloo(self) -> list[Any]:
         ops = [*self._part.ops, *(self._part.startup or ())]
         own = sorted({op.attr("ring_id") for op in ops if self._stand_ins.suits_gloo(op)})
         rings = {ring for theirs, _ in self._peers.gather("setting up", own) for ring in theirs}
-        return private.join_gloo(self._peers, rings) if rings else []
+        return join_gloo(self._peers, rings) if rings else []
 
     def _executor(
         self, programs: Mapping[str, Graph], jobs: Sequence[tuple[str, int]], **options: Any
-    ) -> private.Executor:
+    ) -> Executor:
         options |= {} if self._on_gpu else {"stand_in": self._stand_in}
         meta = self._part.job_meta
-        return private.Executor(self._scope, programs, jobs, meta, dropped=self._dropped, **options)
+        return Executor(self._scope, programs, jobs, meta, dropped=self._dropped, **options)
 
     def _stand_in(self, op: Op) -> StandIn | None:
         return self._stand_ins(op)
@@ -120,7 +120,7 @@ class Rank:
     def _programs(self) -> Mapping[str, Graph]:
         return self._part.programs
 
-    def _step(self, executor: private.Executor, batches: list[dict[str, Any]]) -> dict[str, Any]:
+    def _step(self, executor: Executor, batches: list[dict[str, Any]]) -> dict[str, Any]:
         if self._gloo:  # Gloo has time limits of its own, and does not say who is missing.
             self._peers.gather("a step")
         return executor.run(batches)
@@ -133,7 +133,7 @@ class Rank:
             if name not in feed:
                 hint = did_you_mean(name, map(str, feed)) and "a name in the feed is nearly that"
                 raise RewriteError(f"the feed has no {name}", hint=hint)
-            (array, lengths), declared = private.with_lengths(feed[name]), var_type(value.variable)
+            (array, lengths), declared = scopes.with_lengths(feed[name]), var_type(value.variable)
             array = as_dtype(array, declared.dtype or "f32", name)
             if bool(lengths) != bool(declared.lod_level):
                 hint = "feed sequences as (array, [lengths])"
@@ -148,7 +148,7 @@ class Rank:
     def _check_rows(self, feed: Mapping[str, Any], count: int, what: str) -> None:
         """If no input is cut, all the pieces would be the same examples."""
         inputs = self._part.inputs.items()
-        rows = {n: private.with_lengths(feed[n])[0].shape[:1] for n, _ in inputs if n in feed}
+        rows = {n: scopes.with_lengths(feed[n])[0].shape[:1] for n, _ in inputs if n in feed}
         fixed = [
             n for n, x in inputs if rows.get(n) == (var_type(x.variable).shape or ())[:1] != ()
         ]
@@ -162,7 +162,7 @@ class Rank:
         found = {}
         self._check_rows(batch, self.data_size, "shares")
         for name in (name for name in self._part.inputs if name in batch):
-            data, value = private.with_lengths(batch[name]), self._part.inputs[name]
+            data, value = scopes.with_lengths(batch[name]), self._part.inputs[name]
             array, lengths = rows_of(value, *data, self.data_rank, self.data_size)
             array = shard_of(array, self._splits.get(name, ()), name)
             found[name] = (array, lengths) if lengths else array

@@ -13,8 +13,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from rewrite.dialects.paddle.jobs import private, tables
+from rewrite.dialects.paddle.jobs import tables
 from rewrite.dialects.paddle.jobs.peers import address_of
+from rewrite.dialects.paddle.jobs.private.service import Server, initial_value
 from rewrite.dialects.paddle.jobs.saved import Part
 from rewrite.errors import RewriteError
 
@@ -65,11 +66,11 @@ def _serve(
 ) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    server = private.Server(fields, servers, index, trainers)
+    server = Server(fields, servers, index, trainers)
     for table in tables.tables_of(part):
         initialiser = table.parameters[0].get("initialiser")
         if initialiser and table.size <= tables.MOST_NUMBERS:
-            rows = private.initial_value(initialiser["type"], initialiser["attrs"], table.shape)
+            rows = initial_value(initialiser["type"], initialiser["attrs"], table.shape)
             rows[:, : 2 * table.has_counts] = 0
             tables.write_rows(table, rows, Path(scratch), len(servers))
             server.load(table.id, scratch)

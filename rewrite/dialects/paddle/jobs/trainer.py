@@ -17,8 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from rewrite.dialects.paddle.jobs import private, tables
+from rewrite.dialects.paddle.jobs import tables
 from rewrite.dialects.paddle.jobs.peers import Peers, connect
+from rewrite.dialects.paddle.jobs.private.executor import Executor
+from rewrite.dialects.paddle.jobs.private.service import Client
 from rewrite.dialects.paddle.jobs.rank import Rank
 from rewrite.dialects.paddle.jobs.saved import Part, with_rules
 from rewrite.dialects.paddle.jobs.stand_ins import StandIn
@@ -42,7 +44,7 @@ class Trainer(Rank):
         # These carry nothing. They tell each side that the other is still there.
         self._links = {connect(at, "the server", deadline, peers.timeout): at for at in servers}
         fields = tables.description(part, 0, len(servers), peers.size, 0)
-        self._client = private.Client(fields, servers, peers.rank, peers.timeout)
+        self._client = Client(fields, servers, peers.rank, peers.timeout)
         if self._is_synchronous:
             self._client.allow_barriers(tables.barrier_id(part), peers.size)
         self._is_open = True
@@ -116,7 +118,7 @@ class Trainer(Rank):
         weight[: 2 * self._sparse[0].has_counts] = 1
         return weight
 
-    def _step(self, executor: private.Executor, batches: list[dict[str, Any]]) -> dict[str, Any]:
+    def _step(self, executor: Executor, batches: list[dict[str, Any]]) -> dict[str, Any]:
         (feed,) = batches
         array, lengths = feed.get(self._part.meta["server"]["batch_input"]) or [*feed.values()][-1]
         self._batch_size = len(lengths[0] if lengths else np.atleast_1d(array))

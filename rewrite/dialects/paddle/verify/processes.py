@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rewrite.dialects.paddle.jobs import private
 from rewrite.dialects.paddle.jobs.launch import load_rank, serve
 from rewrite.dialects.paddle.jobs.peers import free_ports
+from rewrite.dialects.paddle.jobs.private import scopes
 from rewrite.dialects.paddle.jobs.shares import joined
 from rewrite.dialects.paddle.jobs.trainer import Trainer
 from rewrite.dialects.paddle.verify.batches import from_arrays
@@ -21,7 +21,7 @@ from rewrite.runtime.forks import run_together
 
 _HOST = "127.0.0.1"
 
-private.fail_quietly()
+scopes.fail_quietly()
 
 
 def run(order: Mapping[str, Any]) -> str | None:
@@ -39,11 +39,11 @@ def run(order: Mapping[str, Any]) -> str | None:
         roles["server"] = partial(
             serve, order["folder"], servers=server, timeout=order["timeout"], **settings
         )
-    return run_together(roles, order["timeout"] * (4 + len(order["feeds"])), private.summary_of)
+    return run_together(roles, order["timeout"] * (4 + len(order["feeds"])), scopes.summary_of)
 
 
 def _train(order: Mapping[str, Any], number: int, endpoints: Sequence[str], server: str) -> None:
-    private.seed(1 + number)  # Unlike, as in a real job.
+    scopes.seed(1 + number)  # Unlike, as in a real job.
     options = {"endpoints": endpoints, "servers": server, "timeout": order["timeout"]}
     rank = load_rank(order["folder"], rank=number, **options)
 
@@ -54,7 +54,7 @@ def _train(order: Mapping[str, Any], number: int, endpoints: Sequence[str], serv
     state = read_arrays(Path(order["state"]))
     kept = {*started, *order["unstarted"], *order["tables"]}  # A startup that lacks one must fail.
     rank.load_state_dict({name: array for name, array in state.items() if name in kept})
-    private.seed(1)
+    scopes.seed(1)
     for step, paths in enumerate(order["feeds"]):
         feeds = [rank.share(from_arrays(read_arrays(Path(path)))) for path in paths]
         found = [rank(feed, order["fetch"]) for feed in feeds]

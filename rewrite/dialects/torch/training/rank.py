@@ -61,8 +61,7 @@ class Rank:
         #: How many it has taken, those before a checkpoint included.
         self.steps = 0
         self._info, self._mesh, self._part = info, mesh, mesh.parts[self.rank]
-        held, specs = program.constants | program.state_dict, program.graph_signature.input_specs
-        keys = {spec.arg.name: spec.target for spec in specs if spec.target}
+        keys, held = exported.state_of(program)
         self._inputs = {x: held[key].detach().to(device, copy=True) for x, key in keys.items()}
         self._state = {key: self._inputs[x] for x, key in keys.items() if key in info.shapes}
         _bind(program.graph, _join_groups(mesh, self.rank), device)

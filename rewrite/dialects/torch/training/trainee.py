@@ -19,6 +19,7 @@ from attrs import evolve
 from torch import Tensor, fx
 
 from rewrite.dialects.torch import exported
+from rewrite.dialects.torch.exported import state_of
 from rewrite.dialects.torch.mesh import Mesh
 from rewrite.dialects.torch.step_info import StepInfo, input_name
 from rewrite.dialects.torch.training.jobs import role_of
@@ -82,8 +83,7 @@ class _Reference(fx.Interpreter):  # type: ignore[misc]
 
     def __init__(self, program: Any, mesh: Mesh) -> None:
         super().__init__(program.graph_module, graph=program.graph, garbage_collect_values=False)
-        held, specs = program.constants | program.state_dict, program.graph_signature.input_specs
-        self._keys = {spec.arg.name: spec.target for spec in specs if spec.target}
+        self._keys, held = state_of(program)
         self._mesh = mesh
         nodes = [node for node in self.graph.nodes if node.op not in ("placeholder", "output")]
         self._updates = [node for node in nodes if role_of(node) == "update"]
