@@ -1,4 +1,4 @@
-"""Small pieces that compiled rules call. Each blames its faults on a node."""
+"""Turns a Python error in an expression into one that points at the rule's text."""
 
 from __future__ import annotations
 
