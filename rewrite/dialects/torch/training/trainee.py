@@ -98,7 +98,9 @@ class _Reference(fx.Interpreter):  # type: ignore[misc]
     def step(self, batch: list[Tensor]) -> list[Tensor]:
         """The loss of each row."""
         count, means, losses = self._mesh.parts[0].micro_batches, {}, []  # type: ignore[var-annotated]
-        loss = self.graph.output_node().all_input_nodes[0].all_input_nodes[0]
+        loss = self.graph.output_node().all_input_nodes[0]
+        while role_of(loss) == "update":  # One alias, or from PyTorch 2.14 on, two.
+            loss = loss.all_input_nodes[0]
         for state, share in zip(self.rows, _pieces(batch, len(self.rows)), strict=True):
             for piece in _pieces(share, count):
                 given = {name: state[key] for name, key in self._keys.items()}
