@@ -264,7 +264,7 @@ class Writer:
                 graph.sparse_initializer.append(stored)
                 graph.sparse_initializer[-1].values.name = name
                 continue
-            tensors.append(stored)
+            tensors.add().CopyFrom(stored)  # `append` would make a second copy on the way.
             self.weight += math.prod(stored.dims[:]) * _ITEM_BYTES.get(stored.data_type, 1)
             if stored.name != name:
                 tensors[-1].name = name
