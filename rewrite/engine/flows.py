@@ -208,9 +208,9 @@ class _Solver:
         for earlier, between, later in bundles:
             sources, targets = (earlier, later) if forward else (later, earlier)
             pairs = len(sources) * len(targets)
-            if pairs > 1 and spread.guard and not self._may_pass(spread, between, targets[0]):
-                continue
             is_wide = pairs > _WIDE
+            if is_wide and not self._may_pass(spread, between, targets[0]):
+                continue
             passed = [None] if is_wide and ignores_target and not on_ops else None
             if is_wide and passed is None:
                 self.run.build(pairs, lasts=False)
@@ -221,7 +221,7 @@ class _Solver:
                 yield target if on_ops else between, task, watched
 
     def _may_pass(self, spread: CompiledSpread, between: Any, target: _Record) -> bool:
-        """Asked once for an op, in place of once for each pair of its ends."""
+        """Asked once for a wide op, in place of once for each pair of its ends."""
         run = self.run
         run.rule, run.block = spread.flow, target.block
         run.begin_try()

@@ -163,3 +163,13 @@ def test_a_wide_op_that_the_guard_rules_out_costs_no_pairs(op_type, reached, mon
     clause = f'forward (a, op, b) {{ where op.type == "{op_type}" and a != b }}'
     assert len(tainted(clause, "x0", f"gets({xs}) -> ({ys})")) == 1 + reached
     assert sum(task.source is not None for task in done) == reached
+
+
+def test_a_condition_is_not_evaluated_where_the_flow_never_arrives():
+    flow = """
+        let count = len(ops)
+        flow t on values = false { join any
+          forward (_, op, _) { where count > 0 and op.type != "hash" } }
+        rule drop: neg(x) => x"""
+    text = "add(a, b) -> (c) neg(c) -> (d) abs(d) -> (e)"
+    assert reported(flow, "count", text, "solve t\nonce drop") == 2
