@@ -25,6 +25,8 @@ _MISFIT = re.compile(r"(<lambda>|_\w+|call_method)\(\) (got|takes|missing) ")
 _ITEM_BY_ITEM = frozenset("all any grouped max min prod sorted sum unique".split())
 _CAUGHT = (*FAULTS, RecursionError)
 _ABSENT = object()
+#: Recursive patterns raise Python's own limit so far that a runaway def would overflow the C stack.
+_DEEPEST_CALL = 1000
 
 
 def _blamed(error: Exception, call: r.Call | None, given: tuple[Any, ...]) -> Exception:
@@ -47,7 +49,7 @@ def outside_callee(symbol: r.Symbol, call: r.Call | None) -> Callee:
     if symbol.kind not in ("plug-in", "dialect function") and function is not None:
         return _built_in(text, function, call)
 
-    def callee(context: Context, *given: Any, **options: Any) -> Any:
+    def callee(context: Context, /, *given: Any, **options: Any) -> Any:
         try:
             if symbol.kind == "plug-in":
                 return imported(function(*given, **options))
@@ -64,7 +66,7 @@ def _built_in(name: str, function: Callee, call: r.Call | None) -> Callee:
     is_bulk, is_slow = name not in _AT_A_GLANCE, name in _ITEM_BY_ITEM
     strict, contextual = name not in ACCEPT_NONE, name in CONTEXTUAL
 
-    def callee(context: Context, *given: Any, **options: Any) -> Any:
+    def callee(context: Context, /, *given: Any, **options: Any) -> Any:
         try:
             for each in given:
                 if strict and (each is None or each is UNKNOWN or type(each) is Symbol):
@@ -101,7 +103,10 @@ def memoised(definition: CompiledDef, call: r.Call | None) -> Callee:
             found, memo = _ABSENT, None
         if found is not _ABSENT:
             return found
+        context.call_depth += 1
         try:
+            if context.call_depth > _DEEPEST_CALL:
+                raise RecursionError
             if len(given) != count:
                 raise TypeError(f"`{name}` takes {count} arguments, not {len(given)}")
             context.spend(8)  # A call takes as long as that many steps of a loop.
@@ -114,5 +119,7 @@ def memoised(definition: CompiledDef, call: r.Call | None) -> Callee:
             return found
         except _CAUGHT as error:
             raise _blamed(error, call, given) from None
+        finally:
+            context.call_depth -= 1
 
     return callee

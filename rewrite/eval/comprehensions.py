@@ -18,7 +18,7 @@ _MOST_LOOPS = 12
 
 def collected(source: Source, expr: r.Comprehension) -> str:
     kind = "dict" if isinstance(expr.element, r.Pair) else "tuple"
-    return f"cx.admit({_function(source, expr.loops, expr.element, kind, expr)})"
+    return source.admitted(_function(source, expr.loops, expr.element, kind, expr), expr)
 
 
 def quantified(source: Source, call: r.Call, expr: r.Comprehension) -> str:

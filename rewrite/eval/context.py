@@ -36,6 +36,7 @@ class Context(Budget):
         self.meta: Mapping[str, Any] = {}
         #: Why each firing so far was refused.
         self.refusals: list[str] = []
+        self.call_depth = 0
         self.memos: dict[str, dict[Any, Any]] = {}
         self._watchers: dict[str, list[dict[Any, Any]]] = {STRUCTURE: [], ANYTHING: []}
         self._sorted_readers: dict[Value, tuple[Op, ...]] = self.memo("%readers", [STRUCTURE])

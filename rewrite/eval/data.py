@@ -109,7 +109,7 @@ def equal(one: Any, other: Any) -> Any:
     if kind in _SCALARS and other_kind in _SCALARS:
         return one == other
     if is_unknown(one) or is_unknown(other):
-        return (kind is Symbol and one == other) or UNKNOWN
+        return (kind is other_kind is Symbol and one == other) or UNKNOWN
     if kind is tuple and other_kind is tuple:
         return len(one) == len(other) and every(map(equal, one, other))
     if kind is dict and other_kind is dict:

@@ -119,10 +119,10 @@ class Writer(Source):
             case r.And():
                 return logic.conjunction(self, expr)
             case r.DictOf():
-                return f"cx.admit({self._applied(dict, expr, self._list(expr.items))})"
+                return self.admitted(self._applied(dict, expr, self._list(expr.items)), expr)
             case r.ListOf(items=items):
                 is_plain = isinstance(expr, r.Pair) or all(isinstance(x, r.Literal) for x in items)
-                return self._list(items) if is_plain else f"cx.admit({self._list(items)})"
+                return self._list(items) if is_plain else self.admitted(self._list(items), expr)
             case r.SetOf():
                 return self._applied(OrderedSet.fromkeys, expr, self.value(expr.operand))
             case r.Comprehension():
@@ -227,8 +227,8 @@ class Writer(Source):
             definition = _compiled_def(symbol.item)
             if definition.is_quick and definition.parameters == len(given):
                 return self.call(definition.body, "cx", *arguments)
-        for option in call.options:
-            arguments.append(f"**{{{self.constant(option.label)}: {self.value(option.value)}}}")
+        if options := [f"{self.constant(x.label)}: {self.value(x.value)}" for x in call.options]:
+            arguments.append(f"**{{{', '.join(options)}}}")
         return self.call(callee_of(symbol, call), "cx", *arguments)
 
     def _arithmetic(self, expr: r.Arithmetic) -> str:
@@ -264,6 +264,7 @@ class Writer(Source):
         elif members_alike := _members_alike(expr.right):
             kind, held = map(self.constant, members_alike)
             quick = f"{left} {relation} {held} if type({one}) is {kind}"
+            right = other  # The test has not evaluated the list.
         else:
             return self.call(compare, one, other, "cx")
         return f"({quick} else {self.call(compare, left, right, 'cx')})"

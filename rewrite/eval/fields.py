@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from operator import attrgetter
 from typing import Any, TypeAlias
 
 from rewrite.errors import did_you_mean
 from rewrite.eval.context import ANYTHING, STRUCTURE, Context
 from rewrite.eval.data import NoValue, holds_unknown, kind_of
-from rewrite.eval.faults import fault
+from rewrite.eval.faults import applied, fault
 from rewrite.ir.equality import is_array
 from rewrite.ir.graph import Block, Edge, Graph, Op, Ports, Value, Variable, program_order
 from rewrite.ir.types import DTYPES, TensorType, dtype_name
@@ -184,7 +185,9 @@ class Getters(dict[type, Getter]):
             note = field.note.name
             return lambda it, context: it.notes.get(note, context.notes[note])
         if label in _TABLES.get(kind, ()):
-            return _TABLES[kind][label]
+            get = _TABLES[kind][label]
+            # These multiply dims, and a type that a rule wrote may have anything for a dim.
+            return partial(applied, get, field) if label in ("size", "bytes") else get
         if kind is Op and label in EDGES:
             return lambda op, _: op.attrs[label] if label in op.attrs else _ends(EDGES[label](op))
         if kind is Op:
@@ -194,8 +197,8 @@ class Getters(dict[type, Getter]):
             if kind is dict and label in subject:
                 return subject[label]
             try:
-                if kind is Value and (get := subject.block.graph.dialect.value_fields().get(label)):
-                    return get(subject)
+                if kind is Value and (own := subject.block.graph.dialect.value_fields().get(label)):
+                    return own(subject)
                 return _other_field(subject, label, context)
             except TypeError as error:
                 raise fault(error, field) from None

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from rewrite.eval.context import CONTEXT
 from rewrite.eval.data import UNKNOWN, NoValue, truth
-from rewrite.eval.faults import FAULTS
+from rewrite.eval.faults import FAULTS, applied
 from rewrite.ir.graph import Op, Value
 from rewrite.ir.types import Symbol
 from rewrite.sema import rule_ir as r
@@ -100,6 +100,10 @@ class Source(ABC):
 
     def call(self, function: Callable[..., Any], *arguments: str) -> str:
         return f"{self.constant(function)}({', '.join(arguments)})"
+
+    def admitted(self, data: str, node: r.Node) -> str:
+        """The data that the node builds, unless it is over the budget."""
+        return self.call(applied, "cx.admit", self.constant(node), data)
 
     def variable(self) -> str:
         self._variables += 1

@@ -1,6 +1,7 @@
 import pytest
 
 import rewrite
+from rewrite.eval import expressions
 from tests.support.toy import applied
 
 PROGRAM = """
@@ -14,6 +15,12 @@ add(y, tenth) -> (z)
 neg(u) -> (z)
 output z
 """
+
+
+@pytest.fixture(params=[1, 2, 3, 4, expressions._DEEPEST])
+def split_at_any_depth(request, monkeypatch):
+    """Any part of an expression may be the one that is deep enough to get its own function."""
+    monkeypatch.setattr(expressions, "_DEEPEST", request.param)
 
 
 def evaluated(expression):
@@ -39,6 +46,7 @@ def evaluated(expression):
         '{k: v for k, v in zip("ab", [1, 2])}.b': 2,
         "sorted([-3, 1, 2], key=square)": [1, 2, -3],
         "max([], default=7)": 7,
+        "max([], default=6, default=7)": 7,
         "[x.dtype in {f16, f32}, list({1, 2} & {n + 1 for n in [1]}), ()]": [True, [2], []],
         '[next(b for (a, b) in [[1, 2]]), next([], none), chr(ord("a") + 1)]': [2, None, "b"],
         "list(set([3, 1, 3, 2]) - set([1]))": [3, 2],
@@ -64,13 +72,23 @@ def evaluated(expression):
         "w.const == [[1, 2], [3, 4], [5, 7]]": False,
     }.items(),
 )
+@pytest.mark.usefixtures("split_at_any_depth")
 def test_an_expression_has_its_value(expression, wanted):
     assert evaluated(expression) == wanted
 
 
 @pytest.mark.parametrize(
-    "doubt", ["x.shape[0] == 1", "x.shape[0] != 1", "u is f32[...]", "u.rank in [1, 2]"]
+    "doubt",
+    [
+        "x.shape[0] == 1",
+        "x.shape[0] != 1",
+        "u is f32[...]",
+        "u.rank in [1, 2]",
+        'u.dtype not in {"f32", "f16"}',
+        "x is f32[array([1, 2], i64), 3]",
+    ],
 )
+@pytest.mark.usefixtures("split_at_any_depth")
 def test_what_is_unknown_is_neither_true_nor_false(doubt):
     assert evaluated(f"[bool({doubt}), bool(not ({doubt})), bool({doubt} or true)]") == [0, 0, 1]
 
@@ -85,8 +103,13 @@ def test_what_is_unknown_is_neither_true_nor_false(doubt):
         "x.shap": "did you mean `shape`",
         "x.__class__": "a value has no field `__class__`",
         "fall(100000)": "calls nest too deeply",
+        "f32[x, 2].size": "unsupported operand",
+        "f32[2.0**1000, 10**400].bytes": "too large",
+        "max([1], context=2)": "do not fit `max`",
+        '"a".split(context="b")': "do not fit",
     }.items(),
 )
+@pytest.mark.usefixtures("split_at_any_depth")
 def test_a_fault_names_its_cause_and_line(expression, message):
     with pytest.raises(rewrite.RewriteError, match=message) as caught:
         evaluated(expression)
@@ -113,3 +136,21 @@ def test_a_def_forgets_when_what_it_read_changes():
 def test_arguments_that_do_not_fit_name_the_function(call):
     with pytest.raises(rewrite.RewriteError, match=f"do not fit `{call.split('(')[0]}`"):
         evaluated(call)
+
+
+def test_too_much_data_is_blamed_on_the_list_that_holds_it():
+    large = "[[[0] * 2000] * 2000, [[0] * 2000] * 2000]"
+    with pytest.raises(rewrite.RewriteError, match="too much work") as caught:
+        evaluated(f"{large} == 1")
+    assert caught.value.diagnostics[0].span.text == large
+
+
+@pytest.mark.parametrize("body", ["f(n + 1)", "sorted([n + 1], key=f)"])
+def test_a_runaway_def_is_an_error_beside_a_recursive_pattern(body, monkeypatch):
+    monkeypatch.setenv("REWRITE_MAX_PATTERN_CALLS", "1000")
+    rules = f"""
+        pattern negated(x) = neg((negated(x) | x))
+        def f(n) = {body}
+        rule r: abs(negated(x)) => abs(x) where f(1)"""
+    with pytest.raises(rewrite.RewriteError, match="calls nest too deeply"):
+        applied(rules, "neg(a) -> (b) abs(b) -> (c)")

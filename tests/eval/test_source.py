@@ -24,6 +24,7 @@ LARGE = {
     "deep calls": (nested("abs({})", "-3", 25), 3),
     "deep logic": (nested("(u.rank == 1 or x is f32[_, 3] and {})", "5", 14), 5),
     "deep lists": (nested("[{} for i in [1]][0]", "i", 12), 1),
+    "deep alternatives": (f"x is f32[_, {nested('(1 | {})', '3', 55)}]", True),
     "a chain of fields": ("x" + ".readers[0].operands[0]" * 14 + ".name", "x"),
 }
 
