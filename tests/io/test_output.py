@@ -150,13 +150,14 @@ def test_a_rename_that_fails_takes_back_those_before_it(out, monkeypatch, failin
 
 #: Sends itself a signal before the first call into the file system, then the second, and so on.
 SIGNALLED = """
-import ast, itertools, os, sys
+import ast, itertools, os, signal, sys
 from pathlib import Path
 from rewrite.io.output import write_folder
 
 root, number, inside = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3] == "inside"
 old, new, users = map(ast.literal_eval, sys.argv[4:])
 os.fsync = lambda _: None
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 for moment in itertools.count():
     out = root / str(moment) / "out"
     write_folder(out, {out / name: data for name, data in old.items()})
