@@ -1,8 +1,10 @@
 """Runs the examples of each page, top to bottom. docs/contributing.md says how."""
 
+import doctest
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -17,23 +19,43 @@ FENCE = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
 FILE_NAME = re.compile(r"# (\S+\.(?:rule|graph|py|json))\n")
 
 
+def run_command(command):
+    """Its exit status, and all that it printed."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONUNBUFFERED": "1",
+        # These keep torchrun and its ranks on the loopback interface.
+        "PET_MASTER_ADDR": "127.0.0.1",
+        "PET_MASTER_PORT": str(port),
+        "PET_LOCAL_ADDR": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    with subprocess.Popen(
+        ["bash", "-c", command],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        try:
+            said, _ = process.communicate(timeout=300)
+        finally:
+            process.terminate()  # A launcher passes this on to its ranks.
+    return process.returncode, said
+
+
 def run_console(block):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for entry in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]:
-        command, *shown = entry.splitlines()
-        done = subprocess.run(
-            ["bash", "-c", command],
-            env=os.environ | {"PATH": path},
-            capture_output=True,
-            text=True,
-            timeout=300,
-            check=False,
-        )
-        said = done.stdout + done.stderr
+        command, _, shown = entry.partition("\n")
+        status, said = run_command(command)
         assert "Traceback" not in said, said
-        assert shown or not done.returncode, f"{command}\n{said}"
-        for piece in (piece for line in shown for piece in line.split("...")):
-            assert piece.strip() in said, f"{command}\n{said}"
+        if shown:
+            flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+            assert doctest.OutputChecker().check_output(shown, said, flags), f"{command}\n{said}"
+        else:
+            assert not status, f"{command}\n{said}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
