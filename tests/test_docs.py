@@ -54,8 +54,7 @@ def run_console(block):
         if shown:
             flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
             assert doctest.OutputChecker().check_output(shown, said, flags), f"{command}\n{said}"
-        else:
-            assert not status, f"{command}\n{said}"
+        assert not status or re.search("FAILED|error:", shown), f"{command}\n{said}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
