@@ -74,8 +74,8 @@ def _shape(source: Source, dims: Sequence[r.Pattern] | None, type: str) -> str:
 
 def _part(source: Source, pattern: r.Pattern, found: str) -> str:
     match pattern:
-        case r.Alternatives():
-            return _any_of(source, [_part(source, each, found) for each in _flattened(pattern)])
+        case r.Alternatives(patterns=options):
+            return _any_of(source, [_part(source, option, found) for option in options])
         case r.Constant(value=r.Literal(value=str(dtype))) if dtype in DTYPES:
             return f"(UNKNOWN if {found} is None else {found} == {source.constant(dtype)})"
         case r.Constant(value=value):
@@ -84,13 +84,6 @@ def _part(source: Source, pattern: r.Pattern, found: str) -> str:
             return source.call(_bind, found, source.constant(name), "env")
     assert isinstance(pattern, r.Wildcard)
     return "True"
-
-
-def _flattened(pattern: r.Pattern) -> list[r.Pattern]:
-    """Nested alternatives would need more brackets than Python allows."""
-    if isinstance(pattern, r.Alternatives):
-        return [each for option in pattern.patterns for each in _flattened(option)]
-    return [pattern]
 
 
 def _bind(found: Any, name: str, env: Env) -> Any:

@@ -270,7 +270,9 @@ def _dims(tree: Tree, scope: Scope) -> r.Pattern:
 def _dim(tree: Tree, scope: Scope) -> r.Pattern:
     """A dtype, a dim, or what follows a `*`."""
     if tree.kind == "choice":
-        return r.Alternatives(tree.span, tuple(_dim(option, scope) for option in tree.children))
+        # Flat, since nested alternatives would compile to more brackets than Python allows.
+        flat = tuple(option for each in tree.children for option in _dim(each, scope).options)
+        return r.Alternatives(tree.span, flat)
     if is_blank(tree):
         return r.Wildcard(tree.span)
     if _is_new(tree, scope) or (tree.kind == "name" and tree.key in scope.dims):
