@@ -4,7 +4,6 @@ import doctest
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import rewrite
+from tests.support.jobs import run_on_loopback
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,37 +19,12 @@ FENCE = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
 FILE_NAME = re.compile(r"# (\S+\.(?:rule|graph|py|json))\n")
 
 
-def run_command(command):
-    """Its exit status, and all that it printed."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONUNBUFFERED": "1",
-        # These keep torchrun and its ranks on the loopback interface.
-        "PET_MASTER_ADDR": "127.0.0.1",
-        "PET_MASTER_PORT": str(port),
-        "PET_LOCAL_ADDR": "127.0.0.1",
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    with subprocess.Popen(
-        ["bash", "-c", command],
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    ) as process:
-        try:
-            said, _ = process.communicate(timeout=300)
-        finally:
-            process.terminate()  # A launcher passes this on to its ranks.
-    return process.returncode, said
-
-
 def run_console(block):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {"PATH": path, "PYTHONUNBUFFERED": "1"}
     for entry in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]:
         command, _, shown = entry.partition("\n")
-        status, said = run_command(command)
+        status, said = run_on_loopback(["bash", "-c", command], 300, env, stderr=subprocess.STDOUT)
         assert "Traceback" not in said, said
         if shown:
             flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE

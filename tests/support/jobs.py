@@ -52,6 +52,23 @@ def started(*commands, cwd, env=None):
         yield children
 
 
+def run_on_loopback(command, seconds, env=None, **options):
+    """The exit status and output of a command that may be torchrun."""
+    loopback = {
+        "PET_MASTER_ADDR": HOST,
+        "PET_MASTER_PORT": str(free_ports(HOST, 1)[0]),
+        "PET_LOCAL_ADDR": HOST,
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    env = os.environ | loopback | (env or {})
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True, **options) as job:
+        try:
+            said = job.communicate(timeout=seconds)[0]
+        finally:
+            job.terminate()  # torchrun then ends its workers, which a SIGKILL would leave running.
+    return job.returncode, said
+
+
 def under_the_launcher(script, *options, cwd):
     """What the script's processes print. It is given the folder `job`."""
     command = [sys.executable, "-m", "paddle.distributed.launch", "--host", HOST, *options]

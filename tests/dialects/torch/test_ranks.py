@@ -1,11 +1,8 @@
 """`load_rank`, `check-parts` and `--verify` on a distributed step."""
 
 import json
-import os
 import resource
 import shutil
-import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,6 +14,7 @@ import rewrite
 from rewrite import RewriteError
 from rewrite.cli import main
 from rewrite.dialects.torch import capture_step, load_rank
+from tests.support.jobs import run_on_loopback
 from tests.support.torch_training import (
     SECONDS,
     Ranker,
@@ -254,23 +252,6 @@ def test_check_parts_finds_transfers_that_do_not_fit(edit, cause, tmp_path, caps
 
 def test_the_example_trains_under_torchrun(tmp_path):
     script = Path(__file__).parents[3] / "examples/torch/train.py"
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    address = ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
-    command = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        *address,
-        script,
-    ]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    with subprocess.Popen(
-        command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True
-    ) as job:
-        try:
-            said = job.communicate(timeout=SECONDS)[0]
-        finally:
-            job.terminate()  # It ends its workers.
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", script]
+    _, said = run_on_loopback(command, SECONDS, cwd=tmp_path)
     assert "the loss fell from 3 to 0" in said
